@@ -1,0 +1,1 @@
+"""Find which parallel time series move together, and when that changed."""

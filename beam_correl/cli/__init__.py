@@ -1,0 +1,1 @@
+"""The beam-correl command, a module per subcommand."""

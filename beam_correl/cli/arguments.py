@@ -1,0 +1,30 @@
+"""Turn the option dataclasses into command-line flags, and parsed flags back into them."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Collection
+from dataclasses import MISSING, fields
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def add_options(parser: ArgumentParser, declared: Any, title: str, skip: Collection[str] = ()) -> None:
+    group = parser.add_argument_group(title)
+    for field in fields(declared):
+        if field.name in skip:
+            continue
+        settings = dict(field.metadata["argparse"], dest=field.name, default=None)
+        if field.default is MISSING:
+            settings["required"] = True
+        elif field.default is False:
+            settings["action"] = "store_true"
+        elif field.default == ():
+            settings["action"] = "append"
+        elif field.default is not None:
+            settings["help"] += f" (default: {field.default})"
+        group.add_argument(field.metadata["flag"] or "--" + field.name.replace("_", "-"), **settings)
+
+
+def read_options(arguments: Namespace, declared: type[T]) -> T:
+    given = {field.name: getattr(arguments, field.name, None) for field in fields(declared)}  # type: ignore[arg-type]
+    return declared(**{k: tuple(v) if isinstance(v, list) else v for k, v in given.items() if v is not None})

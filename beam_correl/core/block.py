@@ -1,0 +1,112 @@
+"""The two shapes in which values travel: wide blocks and long rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
+
+from beam_correl.core.arrays import Flags, Floats, Ints
+from beam_correl.core.time import Clock
+
+Names = tuple[str, ...]
+
+_PIVOT_CELLS = 4_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Consecutive whole ticks of many streams.
+
+    `times` rises strictly, `streams` is sorted and unique, and `values` is float64 with a row per
+    stream and a column per tick. NaN is a gap.
+    """
+
+    times: Ints
+    streams: Names
+    values: Floats
+    clock: Clock = Clock.TICKS
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def ticks(self, which: slice | Flags) -> "Block":
+        return replace(self, times=self.times[which], values=self.values[:, which])
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Values in long form, sorted by time: `values[i]` belongs to `streams[codes[i]]` at `times[i]`.
+
+    `streams` is sorted and unique. A stream has at most one row per time, and values are finite.
+    """
+
+    times: Ints
+    codes: Ints
+    values: Floats
+    streams: Names
+    clock: Clock = Clock.TICKS
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def ticks(self, which: slice | Flags) -> "Rows":
+        return replace(self, times=self.times[which], codes=self.codes[which], values=self.values[which])
+
+    def blocks(self) -> Iterator[Block]:
+        """Pivot into blocks of bounded size, however sparse the rows are."""
+        starts = np.append(tick_starts(self.times), len(self))
+        step = max(1, _PIVOT_CELLS // max(1, len(self.streams)))
+        for first in range(0, len(starts) - 1, step):
+            edges = starts[first : first + step + 1]
+            rows = slice(edges[0], edges[-1])
+            values = np.full((len(self.streams), len(edges) - 1), np.nan)
+            values[self.codes[rows], np.repeat(np.arange(len(edges) - 1), np.diff(edges))] = self.values[rows]
+            yield Block(self.times[edges[:-1]], self.streams, values, self.clock)
+
+
+Batch = Block | Rows
+
+
+def tick_starts(times: Ints) -> Ints:
+    """Where each run of equal times begins."""
+    is_new = np.ones(len(times), bool)
+    is_new[1:] = times[1:] != times[:-1]
+    return np.flatnonzero(is_new)
+
+
+def union(name_sets: Sequence[Names]) -> Names:
+    first = name_sets[0]
+    others = [names for names in name_sets if names is not first and names != first]
+    return tuple(sorted(dict.fromkeys(chain(first, *others)))) if others else first
+
+
+def positions(names: Sequence[str], within: Names) -> Ints:
+    """The index of each name in `within`, or -1."""
+    if names is within or names == within:
+        return np.arange(len(names))
+    index = {name: i for i, name in enumerate(within)}
+    return np.fromiter((index.get(name, -1) for name in names), np.intp, len(names))
+
+
+def select(names: Names, keep: Flags) -> Names:
+    return names if keep.all() else tuple(names[i] for i in np.flatnonzero(keep).tolist())
+
+
+def realign(values: np.ndarray, names: Names, onto: Names, fill: float) -> np.ndarray:
+    """Rearrange rows that belong to `names` so that they belong to `onto`."""
+    if names is onto or names == onto:
+        return values
+    source = positions(onto, names)
+    result = np.full((len(onto), *values.shape[1:]), fill, values.dtype)
+    result[source >= 0] = values[source[source >= 0]]
+    return result
+
+
+def concatenate(blocks: Sequence[Block]) -> Block:
+    """Join blocks that follow one another in time."""
+    if len(blocks) == 1:
+        return blocks[0]
+    streams = union([block.streams for block in blocks])
+    values = np.concatenate([realign(b.values, b.streams, streams, np.nan) for b in blocks], axis=1)
+    return Block(np.concatenate([block.times for block in blocks]), streams, values, blocks[0].clock)

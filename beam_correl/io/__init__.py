@@ -1,0 +1,1 @@
+"""Readers, result tables and checkpoints: Arrow and pyarrow.fs, no Beam."""
