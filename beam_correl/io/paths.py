@@ -1,0 +1,18 @@
+"""Local paths and URIs (s3://, gs://) behind one interface, pyarrow.fs."""
+
+import os
+
+from pyarrow import ArrowException, fs
+
+from beam_correl.core.errors import InputError
+
+
+def resolve(path_or_uri: str | os.PathLike[str]) -> tuple[fs.FileSystem, str]:
+    """The file system that holds a location, and the location's path within it. It need not exist."""
+    location = os.fspath(path_or_uri)
+    if "://" not in location:
+        return fs.LocalFileSystem(), os.path.abspath(os.path.expanduser(location)).replace(os.sep, "/")
+    try:
+        return fs.FileSystem.from_uri(location)
+    except (ArrowException, OSError) as error:
+        raise InputError(f"Cannot open {location}: {error}") from error
