@@ -1,6 +1,7 @@
 """Small pipelines that show the cluster has the features on which the real job relies."""
 
 import json
+import time
 
 import apache_beam as beam
 import psutil
@@ -42,7 +43,7 @@ class RunningTotal(beam.DoFn):
     def process(self, element, total=beam.DoFn.StateParam(TOTAL)):  # noqa: B008
         key, number = element
         total.add(int(number))
-        yield key, json.dumps([int(number), total.read()]).encode()
+        yield key, [int(number), total.read()]
 
 
 def test_batch_with_windows_state_and_timers(flink):
@@ -62,19 +63,41 @@ def test_batch_with_windows_state_and_timers(flink):
         assert_that(totals, equal_to(expected))
 
 
-def submit_running_total(flink, kafka, source, sink, name, *flags):
-    streaming = ["--streaming", "--parallelism=2", "--checkpointing_interval=1000", f"--job_name={name}"]
+def submit(flink, kafka, source, transform, sink, name, *flags):
+    """Run source topic -> transform -> sink topic as an unbounded job, and return the job's id."""
+    streaming = ["--streaming", "--parallelism=2", "--checkpointing_interval=700", f"--job_name={name}"]
+    # Without this, the watermark overtakes the output that a checkpoint holds back, and windows drop it.
+    streaming += ["--finish_bundle_before_checkpointing"]
     pipeline = beam.Pipeline(options=PipelineOptions([*flink.pipeline_options(), *streaming, *flags]))
     broker = {"bootstrap.servers": kafka.address}
     service = flink.expansion_service
     _ = (
         pipeline
         | ReadFromKafka(broker | {"auto.offset.reset": "earliest"}, [source], expansion_service=service)
-        | beam.ParDo(RunningTotal()).with_output_types(tuple[bytes, bytes])
+        | transform
+        | beam.MapTuple(lambda key, value: (key, json.dumps(value).encode())).with_output_types(
+            tuple[bytes, bytes]
+        )
         | WriteToKafka(broker, sink, expansion_service=service)
     )
     pipeline.run()
     return wait_for(lambda: flink.job(name))["jid"]
+
+
+def test_windows_of_a_live_topic_lose_nothing_to_checkpoints(flink, kafka):
+    source, sink = new_topic(kafka, partitions=2), new_topic(kafka)
+    count = beam.WindowInto(window.FixedWindows(1)) | beam.combiners.Count.PerKey()
+    job = submit(flink, kafka, source, count, sink, "windows")
+    wait_for(lambda: flink.latest_checkpoint(job))
+
+    def trickle():
+        for _ in range(1000):
+            time.sleep(0.005)  # long enough to span several windows and checkpoints
+            yield b"tick"
+
+    send(kafka, source, trickle(), key=b"group")
+    wait_for(lambda: sum(map(int, read_all(kafka, sink))) == 1000)
+    assert len(read_all(kafka, sink)) > 1
 
 
 def test_a_job_from_kafka_continues_from_its_checkpoint(flink, kafka):
@@ -90,7 +113,9 @@ def test_a_job_from_kafka_continues_from_its_checkpoint(flink, kafka):
         begun = flink.rest(f"/jobs/{job}/checkpoints")["counts"]["total"]
         wait_for(lambda: (flink.latest_checkpoint(job) or {"id": 0})["id"] > begun)
 
-    job = submit_running_total(flink, kafka, source, sink, "first", "--number_of_execution_retries=5")
+    job = submit(
+        flink, kafka, source, beam.ParDo(RunningTotal()), sink, "first", "--number_of_execution_retries=5"
+    )
     feed(range(100))
     next_checkpoint(job)
 
@@ -104,7 +129,7 @@ def test_a_job_from_kafka_continues_from_its_checkpoint(flink, kafka):
     # A new job takes over from the files of a cancelled one.
     flink.cancel(job)
     path = flink.latest_checkpoint(job)["external_path"]
-    submit_running_total(flink, kafka, source, sink, "second", f"--savepoint_path={path}")
+    submit(flink, kafka, source, beam.ParDo(RunningTotal()), sink, "second", f"--savepoint_path={path}")
     feed(range(200, 300))
 
     totals = [json.loads(value) for value in read_all(kafka, sink)]
@@ -112,6 +137,9 @@ def test_a_job_from_kafka_continues_from_its_checkpoint(flink, kafka):
 
 
 def test_every_server_listens_on_loopback_only(flink, kafka):
+    # A running job opens more ports, between the task manager and its Python workers.
+    job = submit(flink, kafka, new_topic(kafka), beam.ParDo(RunningTotal()), new_topic(kafka), "idle")
+    wait_for(lambda: flink.latest_checkpoint(job))
     hosts = [
         connection.laddr.ip
         for process in psutil.Process().children(recursive=True)
