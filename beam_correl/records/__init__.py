@@ -1,0 +1,52 @@
+"""Clustering of a stream of records (rows of numbers), by eight published algorithms.
+
+`base` holds the interface, `summary` the micro-cluster they share and `final` the step from
+micro-clusters to clusters. Each algorithm has a file of its own. Nothing here imports Beam.
+"""
+
+from beam_correl.core.errors import InputError
+from beam_correl.records.base import KClusterer, StreamClusterer
+from beam_correl.records.birch import Birch
+from beam_correl.records.clustream import CluStream
+from beam_correl.records.denstream import DenStream
+from beam_correl.records.dstream import DStream
+from beam_correl.records.final import NOISE
+from beam_correl.records.kap import KAP
+from beam_correl.records.strap import Strap
+from beam_correl.records.stream import Stream
+from beam_correl.records.streaming_kmeans import StreamingKMeans
+from beam_correl.records.summary import MicroClusters
+
+__all__ = [
+    "ALGORITHMS",
+    "KAP",
+    "NOISE",
+    "Birch",
+    "CluStream",
+    "DStream",
+    "DenStream",
+    "KClusterer",
+    "MicroClusters",
+    "Strap",
+    "Stream",
+    "StreamClusterer",
+    "StreamingKMeans",
+    "create",
+]
+
+ALGORITHMS: dict[str, type[StreamClusterer]] = {
+    algorithm.name: algorithm
+    for algorithm in (Birch, Stream, CluStream, DenStream, DStream, KAP, StreamingKMeans, Strap)
+}
+
+
+def create(name: str, k: int | None = None, seed: int = 0) -> StreamClusterer:
+    """A model with default settings. `k` must be given exactly when the algorithm takes it."""
+    if name not in ALGORITHMS:
+        raise InputError(f"unknown algorithm {name!r}; choose from {', '.join(ALGORITHMS)}")
+    algorithm = ALGORITHMS[name]
+    if issubclass(algorithm, KClusterer):
+        return algorithm(k, seed=seed)
+    if k is not None:
+        raise InputError(f"{name} finds the number of clusters itself; leave k out")
+    return algorithm(seed=seed)
