@@ -1,0 +1,88 @@
+"""Show how an input is understood: its layout, streams, span, spacing and gaps."""
+
+from argparse import ArgumentParser, Namespace
+from collections import defaultdict
+from collections.abc import Iterator
+
+from beam_correl.cli.arguments import add_options, read_options
+from beam_correl.core.time import Clock, Length
+from beam_correl.io.sources import Archive, ReadOptions, open_archive
+from beam_correl.io.sources.notes import listed, quoted
+from beam_correl.io.sources.survey import Survey
+
+_SHOWN_GROUPS = 10
+_LAYOUTS = {
+    "wide": "wide: a row per time, a column per stream",
+    "long": "long: a row per time and stream",
+    "transposed": "transposed: a row per stream, a column per time",
+    "files": "files: a file per stream",
+}
+_CLOCKS = {Clock.TICKS: "plain tick numbers", Clock.NAIVE: "no time zone", Clock.UTC: "in UTC"}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "inputs", nargs="+", metavar="INPUT", help="files, folders, globs or URIs; - is stdin"
+    )
+    add_options(parser, ReadOptions, "reading the input")
+
+
+def run(arguments: Namespace) -> None:
+    surveys: dict[str | None, Survey] = defaultdict(Survey)
+    with open_archive(arguments.inputs, read_options(arguments, ReadOptions)) as archive:
+        for group, batch in archive.batches():
+            surveys[group].add(batch)
+    lines = list(_describe_columns(archive))
+    if archive.roles.group:
+        lines.append(("Groups", f"{len(surveys):,}, by {quoted(archive.roles.group)}"))
+    for group, survey in list(surveys.items())[:_SHOWN_GROUPS]:
+        if group is not None:
+            lines += [("", ""), ("Group", quoted(group))]
+        lines += _describe_values(survey, archive.clock)
+    lines += [("Note", note) for note in archive.notes]
+    for label, text in lines:
+        print(f"{label:<9}{text}".rstrip())
+
+
+def _describe_columns(archive: Archive) -> Iterator[tuple[str, str]]:
+    roles = archive.roles
+    yield "Files", f"{archive.file_count:,}"
+    yield "Layout", _LAYOUTS[archive.layout]
+    unlabelled = "the columns' names" if archive.layout == "transposed" else "row numbers"
+    yield "Times", f"{listed(roles.times) or unlabelled} ({_CLOCKS[archive.clock]})"
+    if archive.layout in ("long", "transposed"):
+        yield "Names", listed(roles.keys)
+    if archive.layout in ("long", "files"):
+        yield "Values", listed(roles.values)
+
+
+def _describe_values(survey: Survey, clock: Clock) -> Iterator[tuple[str, str]]:
+    streams = survey.streams
+    yield "Streams", f"{len(streams):,}: {listed(streams, 5)}" if streams else "none with a value"
+    if empty := [name for name, count in survey.counts.items() if not count]:
+        yield "Empty", listed(empty)
+    if not streams:
+        return
+    yield "Span", f"{clock.format(survey.first)} to {clock.format(survey.last)}, {survey.ticks:,} ticks"
+    if survey.ticks > 1:
+        usual, longest = _step(survey.usual_step, clock), _step(survey.longest_step, clock)
+        yield "Spacing", f"usually {usual}, at most {longest}"
+    worst = min(streams, key=survey.counts.__getitem__)
+    worst_share = 1 - survey.counts[worst] / survey.ticks
+    gaps = f"{survey.gap_share:.1%} of values; most in {quoted(worst)} ({worst_share:.1%})"
+    yield "Gaps", gaps if worst_share else "none"
+    if length := survey.suggested_resample(clock):
+        yield "Advice", f"The streams are on their own clocks. Cluster them with --resample {length}."
+
+
+def _step(size: int, clock: Clock) -> str:
+    """A step between ticks, rounded if it is not a short whole number of some unit."""
+    exact = str(Length(size, is_duration=clock is not Clock.TICKS))
+    units = (unit for unit in ("d", "h", "min", "s", "ms", "us") if size >= _nanoseconds(unit))
+    if clock is Clock.TICKS or len(exact) <= 5 or (unit := next(units, None)) is None:
+        return exact
+    return f"{round(size / _nanoseconds(unit), 1):g}{unit}"
+
+
+def _nanoseconds(unit: str) -> int:
+    return Length.parse(f"1{unit}", "unit").size
