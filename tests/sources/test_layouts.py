@@ -149,6 +149,10 @@ def test_a_partition_may_be_the_group(tmp_path):
     assert_same(groups_of(opened(tmp_path, group_column="site"))["y"], WIDE + 1)
 
 
+def test_the_time_column_cannot_name_streams():
+    assert_refused(["'time'", "holds the times"], LONG, stream_column="time")
+
+
 def test_wrong_column_names_list_the_right_ones():
     for option in ("time_column", "stream_column", "value_column", "group_column"):
         assert_refused(["--" + option.replace("_", "-"), "'stream'"], LONG, **{option: "typo"})

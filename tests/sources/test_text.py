@@ -35,6 +35,7 @@ SAVED = {
     "units": HEADER + "\n,kg,m,s\n" + BODY,
     "groups above": ",Inside,,Outside\n" + TEXT,
     "totals": TEXT + "Total,1.5,2.5,3.5\n",
+    "labelled row": HEADER + "\nTransform:,5,2,5\n" + BODY,
     "footer": TEXT + "\nCopyright 2024 the publisher\n",
     "joined by cat": WIDE[:20].to_csv() + WIDE[20:].to_csv(),
     "row numbers": WIDE.reset_index().to_csv(),

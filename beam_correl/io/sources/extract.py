@@ -1,5 +1,6 @@
 """Apply a layout: chunks of a table become pieces of streams, in the order of the file."""
 
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -137,16 +138,17 @@ class Extractor:
         return Chunk(table, chunk.place)
 
     def _check_times(self, chunk: Chunk, times: Ints, values: Floats) -> Flags:
-        """Which rows have a time. The others must hold no values, or be a line of totals."""
+        """Which rows have a time. The others must hold no values, or have a label such as "Total"."""
         invalid = is_invalid(times)
         if invalid.any():
             for row in np.flatnonzero(invalid & np.isfinite(values).any(axis=0)).tolist():
                 cells = chunk.table.slice(row, 1)
                 time = arrow.to_texts(joined(cells, self.layout.times))[0]
                 labels = [time, *(arrow.to_texts(cells[name])[0] for name in self.layout.labels)]
-                if times[row] != UNREADABLE or _SUMMARIES.isdisjoint(t.strip(" :").lower() for t in labels):
+                is_summary = not _SUMMARIES.isdisjoint(label.strip().lower() for label in labels)
+                if times[row] != UNREADABLE or not (is_summary or re.fullmatch(r"\D+: *", time)):
                     raise _bad_time(chunk.place(row), time, int(times[row]))
-                self.notes.add("totals", f"Skipped {chunk.place(row)}, which sums up other rows.")
+                self.notes.add("totals", f"Skipped {chunk.place(row)}, which describes the other rows.")
         return ~invalid
 
     def _check_named(

@@ -82,6 +82,8 @@ class _Finder:
             if self.options.layout or (dated and not (times and is_usual_time(times[0]))):
                 return self._transposed(dated)
         self.times = times or tuple(name for name in self.columns.likely_time() if name in self.free)
+        if twice := [name for name in self.times if name in (self.group, *self.given_keys)]:
+            raise InputError(f"{self.where}: {listed(twice)} holds the times, so it cannot also hold names.")
         self._take(*self.times)
         self._drop_row_labels()
         if not self.times:
@@ -184,7 +186,8 @@ class _Finder:
             )
         if not is_long:
             for name in numbered:
-                self.free[name] = Kind.TEXT
+                if plain(name).endswith("id"):
+                    self.free[name] = Kind.TEXT
             return []
         if len(keys) > 1:
             self.notes.add("keys", f"Streams are named by {listed(keys)}; --stream-column chooses others.")
@@ -214,7 +217,7 @@ class _Finder:
                 f"{self.where} has no column of numbers to read among {listed(self.columns.source.columns)}."
             )
         self._take(*named)
-        self._note_skipped(self._free(Kind.TEXT, Kind.DATE, Kind.OTHER), "hold no numbers")
+        self._note_skipped(self._free(Kind.TEXT, Kind.DATE, Kind.OTHER), "hold text or labels")
         if layout != "wide" and options.value_column is None:
             self._note_skipped(self._free(Kind.NUMBER), "are not the value column")
         if layout == "wide" and (options.include or options.exclude):

@@ -31,7 +31,7 @@ def read_workbook(file: File, options: ReadOptions, notes: Notes) -> Iterator[So
 
     try:
         with file.open() as raw:
-            book = CalamineWorkbook.from_filelike(io.BytesIO(raw.read()))
+            book = CalamineWorkbook.from_filelike(io.BytesIO(raw.read()), load_merged_cells=False)
         names = _wanted(book.sheet_names, options.table, file.name)
         sheets = {
             name: _rows(book.get_sheet_by_name(name).to_python(skip_empty_area=False)) for name in names
