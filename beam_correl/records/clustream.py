@@ -140,12 +140,8 @@ def _insert(
         slot, square = nearest(table, np.int64(0), count, records[i], squares)
         if table[SCATTER, slot] > 0:
             limit = boundary**2 * table[SCATTER, slot] / table[WEIGHT, slot]
-        elif count < table.shape[1]:
-            limit = 0.0  # while there is room, a lone point need not guess its extent
         else:
-            copy_centre(table, slot, scratch)
-            before = nearest(table, np.int64(0), slot, scratch, squares)[1]
-            limit = min(before, nearest(table, slot + 1, count, scratch, squares)[1])
+            limit = _lone_limit(table, count, slot, boundary, squares, scratch)
         if square <= limit:
             _merge(table, slot, records[i], 1.0, 0.0, now, 0.0)
             continue
@@ -157,6 +153,23 @@ def _insert(
         put(table, slot, records[i], 1.0, 0.0)
         table[MEAN_TIME, slot], table[TIME_SCATTER, slot] = now, 0.0
     return count
+
+
+@compiled
+def _lone_limit(
+    table: Floats, count: int, slot: int, boundary: float, squares: Floats, scratch: Floats
+) -> float:
+    """The squared boundary of a micro-cluster with no radius: the distance to its nearest neighbour.
+
+    It is capped at the widest boundary of the others, or the first record after a jump would absorb
+    every new cluster.
+    """
+    widest = 0.0
+    for other in range(count):
+        widest = max(widest, table[SCATTER, other] / table[WEIGHT, other])
+    copy_centre(table, slot, scratch)
+    before = nearest(table, np.int64(0), slot, scratch, squares)[1]
+    return min(boundary**2 * widest, before, nearest(table, slot + 1, count, scratch, squares)[1])
 
 
 @compiled

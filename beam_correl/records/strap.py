@@ -84,26 +84,28 @@ class Strap(StreamClusterer):
         members = MicroClusters.read(old)
         repeats = np.unique(members.centres, axis=0, return_inverse=True)[1].ravel()
         points = members.pool(repeats)
-        dimensions = points.centres.shape[1]
-        # Splitting a round cluster saves less in more dimensions, so the default price falls with them.
-        # It also falls when an early rebuild leaves fewer records to pay it.
-        full_price = self.price or 4 * self.reservoir * self._radius**2 / dimensions
-        price = self.price or full_price * math.sqrt((self._used - self._exemplars) / self.reservoir)
-        homes = propagate(points, random, price=price).homes[repeats]
+        homes = propagate(points, random, price=self.price or self._default_price()).homes[repeats]
         exemplars, groups = np.unique(homes, return_inverse=True)
         clusters = members.pool(groups)
         new = clusters.table()
         new[CENTRE:] = points.centres[exemplars].T
         new[SCATTER] += clusters.weights * ((clusters.centres - points.centres[exemplars]) ** 2).sum(axis=1)
         np.maximum.at(new[UPDATED], groups, old[UPDATED])
-        # This many radii hold nearly all of a round Gaussian cluster. But a record does not fit if ten
-        # like it would pay for an exemplar of their own, so that a bloated cluster cannot swallow the rest.
-        reaches = (1 + 2.5 / math.sqrt(dimensions)) * MicroClusters.read(new).radii
-        new[REACH] = self.epsilon or np.minimum(reaches, math.sqrt(full_price / 10))
+        new[REACH] = self.epsilon or self._default_reaches(MicroClusters.read(new).radii)
         new = new[:, np.argsort(-new[WEIGHT], kind="stable")[: self.max_exemplars]]
         self._exemplars = self._used = new.shape[1]
         self._table[:, : self._used] = new
         self._test[:] = 0
+
+    def _default_price(self) -> float:
+        """More than splitting a round cluster saves, which falls with more dimensions or fewer records."""
+        records = math.sqrt(self.reservoir * (self._used - self._exemplars))
+        return records * self._radius**2 * max(4 / len(self._origin), 0.2)
+
+    def _default_reaches(self, radii: Floats) -> Floats:
+        """Enough for nearly all of a Gaussian cluster, capped so that a bloated one cannot swallow others."""
+        dimensions = len(self._origin)
+        return np.minimum((1 + 2.5 / math.sqrt(dimensions)) * radii, (1.25 + 12 / dimensions) * self._radius)
 
     def _summary(self) -> MicroClusters:
         return MicroClusters.read(self._table[:, : self._exemplars])

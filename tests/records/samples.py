@@ -11,7 +11,7 @@ def model_for(name, k=10, seed=0):
 
 def blobs(count, dimensions=10, seed=0):
     """Ten unit Gaussians at least 10 apart. Values are multiples of 2^-16, so adding 1e9 loses nothing."""
-    random, half_side = np.random.default_rng(seed), 10 if dimensions == 10 else 40
+    random, half_side = np.random.default_rng(seed), 10 if dimensions >= 10 else 40
     while True:
         centres = random.uniform(-half_side, half_side, (10, dimensions))
         if np.linalg.norm(centres[:, None] - centres, axis=2)[np.triu_indices(10, 1)].min() >= 10:

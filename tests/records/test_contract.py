@@ -112,6 +112,11 @@ def test_defaults_survive_a_start_with_much_tighter_clusters(name):
     assert index(model, records, labels) >= 0.95
 
 
+def test_defaults_find_the_blobs_after_a_jump(name):
+    (old, _), (new, labels) = blobs_for(name, 4500, seed=50), blobs_for(name, 6000)
+    assert index(model_for(name, k=20).partial_fit(old + 100).partial_fit(new), new, labels) >= 0.95
+
+
 def test_a_wild_first_record_does_not_set_the_scale(name):
     records, labels = blobs_for(name, 4000, seed=5)
     model = model_for(name, k=11).partial_fit(np.full_like(records[:1], 1e20)).partial_fit(records)

@@ -109,3 +109,8 @@ def test_page_hinkley_fires_on_a_rise_at_any_scale(scale, factor, fires):
     alarms = [has_risen(test, value, 30.0) for value in values]
     assert not any(alarms[:2000])
     assert any(alarms) == fires
+
+
+def test_strap_defaults_hold_in_many_dimensions():
+    records, labels = blobs(3000, 300)
+    assert adjusted_rand_score(labels, Strap().partial_fit(records).predict(records)) >= 0.95
