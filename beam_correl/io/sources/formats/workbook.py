@@ -31,10 +31,13 @@ def read_workbook(file: File, options: ReadOptions, notes: Notes) -> Iterator[So
 
     try:
         with file.open() as raw:
-            book = CalamineWorkbook.from_filelike(io.BytesIO(raw.read()), load_merged_cells=False)
+            book = CalamineWorkbook.from_filelike(io.BytesIO(raw.read()))
         names = _wanted(book.sheet_names, options.table, file.name)
         sheets = {
-            name: _rows(book.get_sheet_by_name(name).to_python(skip_empty_area=False)) for name in names
+            name: _rows(
+                book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            )
+            for name in names
         }
     except CalamineError as error:
         raise InputError(f"Cannot read {file.name}: {error}") from error
