@@ -1,1 +1,59 @@
-"""Find which parallel time series move together, and when that changed."""
+"""Find which parallel time series move together, and when that changed.
+
+Names are imported when first used, so that what needs no Beam does not wait for it.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from beam_correl.api import Result, cluster
+    from beam_correl.core.block import Block
+    from beam_correl.core.errors import InputError
+    from beam_correl.core.options import Options
+    from beam_correl.core.time import Clock
+    from beam_correl.dataflow.cluster import CorrelCluster
+    from beam_correl.dataflow.combine import CcrCombineFn
+    from beam_correl.dataflow.read import ReadArchive
+    from beam_correl.dataflow.tables import Tables, WriteTables
+    from beam_correl.io.sources import ReadOptions
+
+_MODULES = {
+    "Block": "core.block",
+    "CcrCombineFn": "dataflow.combine",
+    "Clock": "core.time",
+    "CorrelCluster": "dataflow.cluster",
+    "InputError": "core.errors",
+    "Options": "core.options",
+    "ReadArchive": "dataflow.read",
+    "ReadOptions": "io.sources",
+    "Result": "api",
+    "Tables": "dataflow.tables",
+    "WriteTables": "dataflow.tables",
+    "cluster": "api",
+}
+
+__all__ = [
+    "Block",
+    "CcrCombineFn",
+    "Clock",
+    "CorrelCluster",
+    "InputError",
+    "Options",
+    "ReadArchive",
+    "ReadOptions",
+    "Result",
+    "Tables",
+    "WriteTables",
+    "cluster",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

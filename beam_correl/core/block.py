@@ -7,6 +7,7 @@ from itertools import chain
 import numpy as np
 
 from beam_correl.core.arrays import Flags, Floats, Ints
+from beam_correl.core.errors import InputError
 from beam_correl.core.time import Clock
 
 Names = tuple[str, ...]
@@ -30,8 +31,28 @@ class Block:
     def __len__(self) -> int:
         return len(self.times)
 
-    def ticks(self, which: slice | Flags) -> "Block":
+    def ticks(self, which: slice | Flags | Ints) -> "Block":
         return replace(self, times=self.times[which], values=self.values[:, which])
+
+    def normalised(self) -> "Block":
+        """Check a block that a user made, and put its streams and ticks in order."""
+        times, values = np.asarray(self.times), np.asarray(self.values, np.float64)
+        clock = Clock.NAIVE if times.dtype.kind == "M" and self.clock is Clock.TICKS else self.clock
+        times = (times.astype("M8[ns]") if times.dtype.kind == "M" else times).astype(np.int64)
+        if values.shape != (len(self.streams), len(times)):
+            raise InputError(
+                f"A block of {len(self.streams)} streams and {len(times)} ticks has values of shape "
+                f"{values.shape}. They need a row per stream."
+            )
+        streams = tuple(sorted(set(self.streams)))
+        if len(streams) < len(self.streams) or len(np.unique(times)) < len(times):
+            raise InputError("A block names a stream twice, or holds a time twice.")
+        block = Block(times, streams, realign(values, tuple(self.streams), streams, np.nan), clock)
+        return block if (times[1:] > times[:-1]).all() else block.ticks(np.argsort(times))
+
+    def rows(self) -> "Rows":
+        ticks, codes = np.nonzero(np.isfinite(self.values.T))
+        return Rows(self.times[ticks], codes, self.values[codes, ticks], self.streams, self.clock)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +71,13 @@ class Rows:
     def __len__(self) -> int:
         return len(self.times)
 
-    def ticks(self, which: slice | Flags) -> "Rows":
+    def ticks(self, which: slice | Flags | Ints) -> "Rows":
         return replace(self, times=self.times[which], codes=self.codes[which], values=self.values[which])
+
+    def compact(self) -> "Rows":
+        """The same rows, without the names that none of them uses."""
+        is_used = np.bincount(self.codes, minlength=len(self.streams)) > 0
+        return replace(self, streams=select(self.streams, is_used), codes=(is_used.cumsum() - 1)[self.codes])
 
     def blocks(self) -> Iterator[Block]:
         """Pivot into blocks of bounded size, however sparse the rows are."""
@@ -110,3 +136,42 @@ def concatenate(blocks: Sequence[Block]) -> Block:
     streams = union([block.streams for block in blocks])
     values = np.concatenate([realign(b.values, b.streams, streams, np.nan) for b in blocks], axis=1)
     return Block(np.concatenate([block.times for block in blocks]), streams, values, blocks[0].clock)
+
+
+def join_rows(parts: Sequence[Rows]) -> Rows:
+    """Put rows end to end, under one list of names."""
+    streams = union([part.streams for part in parts])
+    codes = np.concatenate([positions(part.streams, streams)[part.codes] for part in parts])
+    times, values = (
+        np.concatenate([part.times for part in parts]),
+        np.concatenate([part.values for part in parts]),
+    )
+    return Rows(times, codes, values, streams, parts[0].clock)
+
+
+def in_time_order(batches: Sequence[Batch]) -> Iterator[Batch]:
+    """Sort batches, merging those that overlap in time. Of values for one time and stream, the largest counts."""
+    if len({batch.clock for batch in batches}) > 1:
+        raise InputError(
+            "The times are of mixed kinds: some have a zone, or are plain numbers, and others not."
+        )
+    overlapping: list[Batch] = []
+    reach = 0
+    for batch in sorted(filter(len, batches), key=lambda batch: batch.times[0]):
+        if overlapping and batch.times[0] > reach:
+            yield _merged(overlapping)
+            overlapping = []
+        reach = max(reach, batch.times[-1]) if overlapping else batch.times[-1]
+        overlapping.append(batch)
+    if overlapping:
+        yield _merged(overlapping)
+
+
+def _merged(batches: list[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    rows = join_rows([batch if isinstance(batch, Rows) else batch.rows() for batch in batches])
+    rows = rows.ticks(np.lexsort((rows.values, rows.codes, rows.times)))
+    is_last = np.ones(len(rows), bool)
+    is_last[:-1] = (rows.times[1:] != rows.times[:-1]) | (rows.codes[1:] != rows.codes[:-1])
+    return rows.ticks(is_last)

@@ -31,6 +31,10 @@ class Clock(StrEnum):
     NAIVE = "naive"  # dates or times without a zone
     UTC = "utc"  # instants
 
+    @property
+    def description(self) -> str:
+        return {"ticks": "plain numbers", "naive": "without a zone", "utc": "in a zone"}[self.value]
+
     def format(self, time: int) -> str:
         """The shortest ISO text that is exact."""
         if self is Clock.TICKS:
@@ -63,8 +67,24 @@ class Length:
             )
         size = Fraction(match[1]) * _UNITS.get(unit, 1)
         if size.denominator != 1 or not 0 < size < 2**62:
-            raise InputError(f"{option} {text} must be a positive whole number of ticks, or 1ns to 146 years.")
+            raise InputError(
+                f"{option} {text} must be a positive whole number of ticks, or 1ns to 146 years."
+            )
         return cls(int(size), is_duration=bool(unit))
+
+    def divisor_near(self, parts: int, grain: "Length | None" = None) -> "Length":
+        """The divisor nearest a `parts`-th of this length.
+
+        A duration is divided into whole grains: by default, the largest unit of which it holds `parts`.
+        """
+        unit = grain.size if grain else 1
+        if self.is_duration and not grain:
+            whole = (size for name, size in _UNITS.items() if name != "w" and self.size % size == 0)
+            unit = next((size for size in whole if self.size >= parts * size), 1)
+        units = self.size // unit
+        counts = [count for count in range(1, min(units, 10_000) + 1) if units % count == 0]
+        count = min(counts, key=lambda count: (abs(Fraction(1, count) - Fraction(1, parts)), -count))
+        return Length(self.size // count, self.is_duration)
 
     def __str__(self) -> str:
         if not self.is_duration:

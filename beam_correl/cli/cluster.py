@@ -1,0 +1,46 @@
+"""`beam-correl cluster`: the main job."""
+
+from argparse import ArgumentParser, Namespace
+
+from beam_correl.cli.arguments import add_options, read_options
+from beam_correl.cli.startup import import_beam, progress_bar
+from beam_correl.cli.summary import print_summary
+from beam_correl.core.options import Options
+from beam_correl.io.feed import read_ahead
+from beam_correl.io.outcome import Outcome
+from beam_correl.io.output import OutputFolder
+from beam_correl.io.run import open_run
+from beam_correl.io.sources import ReadOptions, open_archive
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "inputs", nargs="+", metavar="INPUT", help="files, folders, globs or URIs; - for standard input"
+    )
+    parser.add_argument("--output", required=True, metavar="DIR", help="the folder for the result tables")
+    parser.add_argument("--resume", action="store_true", help="start, or go on from the folder's checkpoint")
+    parser.add_argument("--overwrite", action="store_true", help="replace the results in the folder")
+    add_options(parser, Options, "clustering")
+    add_options(parser, ReadOptions, "reading")
+
+
+def run(arguments: Namespace) -> None:
+    options, reading = read_options(arguments, Options), read_options(arguments, ReadOptions)
+    output, outcome = OutputFolder(arguments.output), Outcome(options)
+    with (
+        open_archive(arguments.inputs, reading) as archive,
+        open_run(output, options.settings(), arguments.resume, arguments.overwrite) as run,
+        read_ahead(archive.batches()) as batches,
+        progress_bar() as show_progress,
+    ):
+        import_beam()
+        from beam_correl.dataflow.job import LocalJob
+
+        job = LocalJob(options, run.checkpoint)
+        for results in job.run(batches):
+            run.begin(archive.clock, grouped=reading.group_column is not None)
+            run.record(results, job.checkpoint, force=job.is_finished)
+            outcome.add(results)
+            show_progress(archive.progress, outcome.windows)
+        notes = archive.notes + outcome.notes(job.feed)
+    print_summary(outcome, notes, arguments.output)

@@ -1,0 +1,87 @@
+"""Results as text for a terminal or a spreadsheet. Names are the user's text, and stay text in both."""
+
+import csv
+import io
+import json
+import shutil
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from beam_correl.io.outcome import counted, listed
+
+Row = dict[str, Any]
+
+
+def printable(text: str) -> str:
+    """Control characters could drive the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def wrapped(text: str, indent: str = "", hanging: str = "") -> str:
+    width = min(shutil.get_terminal_size().columns, 110)
+    lines = textwrap.wrap(
+        printable(text),
+        width,
+        initial_indent=indent,
+        subsequent_indent=indent + hanging,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return "\n".join(lines)
+
+
+def cluster_lines(rows: Sequence[Row], most_clusters: int, most_members: int) -> Iterator[str]:
+    """One window's assignments: the clusters, largest first, with their members, strongest first."""
+    clusters: dict[int, list[Row]] = defaultdict(list)
+    left_out: dict[str, list[str]] = defaultdict(list)
+    for row in rows:
+        if row["cluster"] is None:
+            left_out[row["status"]].append(row["stream"])
+        else:
+            clusters[row["cluster"]].append(row)
+    ordered = sorted(clusters.items(), key=lambda item: (-len(item[1]), item[0]))
+    for number, members in ordered[:most_clusters]:
+        members.sort(key=lambda row: (row["stream"] != row["medoid"], -(row["strength"] or 0)))
+        strengths = [row["strength"] for row in members if row["strength"] is not None]
+        strength = f", mean strength {sum(strengths) / len(strengths):.2f}" if strengths else ""
+        yield printable(
+            f"  Cluster {number}: {counted(len(members), 'stream')} around {members[0]['medoid']}{strength}"
+        )
+        for status, label in ("ok", ""), ("weak", "weak: "):
+            if names := [row["stream"] for row in members if row["status"] == status]:
+                yield wrapped(label + listed(names, most_members), "    ")
+    if len(ordered) > most_clusters:
+        yield f"  ... and {counted(len(ordered) - most_clusters, 'smaller cluster')}"
+    for status, names in sorted(left_out.items()):
+        yield wrapped(f"Left out as {status}: {listed(names, most_members)}", "  ", "  ")
+
+
+def as_table(rows: Sequence[Row], columns: Sequence[str]) -> str:
+    def cell(value: Any) -> str:
+        return "" if value is None else f"{value:.3f}" if isinstance(value, float) else printable(str(value))
+
+    cells = [list(columns), *([cell(row[column]) for column in columns] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    aligns = [">" if any(isinstance(row[column], int | float) for row in rows) else "<" for column in columns]
+    return "\n".join("  ".join(map("{:{}{}}".format, line, aligns, widths)).rstrip() for line in cells)
+
+
+def as_csv(rows: Sequence[Row], columns: Sequence[str]) -> str:
+    def cell(value: Any) -> Any:
+        is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+        return f"'{value}" if is_formula else value
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [columns, *([cell(row[c]) for c in columns] for row in rows)]
+    )
+    return text.getvalue().rstrip("\n")
+
+
+def as_json(rows: Sequence[Row], columns: Sequence[str]) -> str:
+    return "[" + ",\n ".join(json.dumps({column: row[column] for column in columns}) for row in rows) + "]"
+
+
+FORMATS = {"table": as_table, "csv": as_csv, "json": as_json}

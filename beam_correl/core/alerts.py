@@ -1,0 +1,142 @@
+"""Notice within one segment that a stream has broken. The window takes most of a horizon to show it."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from beam_correl.core.arrays import Flags, Floats, Ints
+from beam_correl.core.block import Names, realign, union
+from beam_correl.core.ccr.forms import Ccr
+from beam_correl.core.ccr.window import Window
+from beam_correl.core.clustering import Clustering
+from beam_correl.core.identity import Event
+from beam_correl.core.results import WindowResult
+from beam_correl.core.search.partition import Partition
+
+_REMEMBERED = 12  # segments of `recent` that say what is usual for a stream
+_FEWEST_VALUES = 5  # in a segment, to judge a stream by it
+_ATTACHED = 0.4  # the strength from which a stream has something to detach from
+_OFTEN_FLAT = 0.1  # of its segments
+_QUIET, _DETACHED, _STUCK = range(3)
+
+
+@dataclass(frozen=True, eq=False)
+class Watch:
+    """What has been normal for each stream, and which alarm it is under."""
+
+    streams: Names = ()
+    recents: Floats = field(default_factory=lambda: np.empty((0, _REMEMBERED), np.float32))
+    strength: Floats = field(default_factory=lambda: np.empty(0))
+    smoothness: Floats = field(default_factory=lambda: np.empty(0))  # lag-1 autocorrelation within segments
+    judged: Floats = field(default_factory=lambda: np.empty(0))  # segments, slowly forgotten
+    flat: Floats = field(default_factory=lambda: np.empty(0))  # those of them without any change
+    alarm: Ints = field(default_factory=lambda: np.empty(0, np.int8))
+    turn: int = 0
+
+    def warmed(self, ccr: Ccr | None) -> "Watch":
+        """Learn from a segment that comes before the first window."""
+        if ccr is None:
+            return self
+        watch = self._onto(union([self.streams, ccr.streams]))
+        return watch._learned(_Newest(ccr, watch.streams))
+
+    def after(self, ccr: Ccr | None, clustering: Clustering) -> tuple["Watch", WindowResult]:
+        """Add `recent` and the alerts to a window's result; `ccr` is its newest segment."""
+        result, assignments = clustering.result, clustering.result.assignments
+        watch = self._onto(assignments.streams)
+        if ccr is None:
+            return watch, result
+        newest = _Newest(ccr, watch.streams)
+        recent = newest.with_clusters(assignments.cluster, clustering.signs)
+        alarm = watch._alarms(newest, recent)
+        events = [
+            Event(
+                ("recovered", "detached", "stuck")[alarm[stream]],
+                int(assignments.cluster[stream]) if assignments.cluster[stream] >= 0 else None,
+                stream=watch.streams[stream],
+            )
+            for stream in np.flatnonzero(alarm != watch.alarm).tolist()
+        ]
+        recents, slot = watch.recents.copy(), watch.turn % _REMEMBERED
+        recents[:, slot] = np.where(alarm == _QUIET, recent, recents[:, slot])
+        watch = replace(
+            watch, recents=recents, strength=assignments.strength, alarm=alarm, turn=watch.turn + 1
+        )
+        result = replace(
+            result, assignments=replace(assignments, recent=recent), events=result.events + events
+        )
+        return watch._learned(newest), result
+
+    def _alarms(self, newest: "_Newest", recent: Floats) -> Ints:
+        alarm = self.alarm.copy()
+        alarm[(alarm == _STUCK) & newest.varies] = _QUIET
+        alarm[newest.is_flat & (self.judged > 2) & (self.flat < _OFTEN_FLAT * self.judged)] = _STUCK
+        chance = 2 / np.sqrt(np.maximum(newest.count, 1))
+        is_suspect = (self.strength > _ATTACHED) & (recent < np.maximum(chance, 1 / 3)) & (alarm == _QUIET)
+        streams = np.flatnonzero(newest.varies & (is_suspect | (alarm == _DETACHED)))
+        if not len(streams):
+            return alarm
+
+        usual, now = self._usual(streams), recent[streams]
+        chance, smoothness = chance[streams], np.maximum(newest.smoothness[streams], 0)
+        # A smooth stream shows little in one segment: its correlation swings widely by itself.
+        evidence = np.sqrt(newest.count[streams] - 3) * (1 - smoothness) / (1 + smoothness)
+        has_fallen = (np.arctanh(np.clip(usual, 0, 0.99)) - np.arctanh(np.clip(now, 0, 0.99))) * evidence > 3
+        is_now_noise = (self.smoothness[streams] > 0.5) & (smoothness < chance) & (usual > 0.3)
+        is_lost = (now < np.maximum(chance, usual / 3)) & (has_fallen | is_now_noise)
+        is_back = now > np.maximum(1.5 * chance, usual / 2)
+        was_detached = alarm[streams] == _DETACHED
+        alarm[streams] = np.where(np.where(was_detached, ~is_back, is_lost), _DETACHED, _QUIET)
+        return alarm
+
+    def _usual(self, streams: Ints) -> Floats:
+        """The median of the remembered `recent`s, or the strength while there are none."""
+        ordered = np.sort(self.recents[streams], axis=1)  # unknown ones go last
+        known = np.count_nonzero(~np.isnan(ordered), axis=1)
+        return np.where(known > 0, ordered[np.arange(len(streams)), (known - 1) // 2], self.strength[streams])
+
+    def _learned(self, newest: "_Newest") -> "Watch":
+        is_normal = newest.varies & (self.alarm == _QUIET)
+        rate = is_normal / np.minimum(self.judged + 1, _REMEMBERED / 2)
+        return replace(
+            self,
+            smoothness=self.smoothness + rate * (newest.smoothness - self.smoothness),
+            judged=0.995 * self.judged + (newest.varies | newest.is_flat),
+            flat=0.995 * self.flat + newest.is_flat,
+        )
+
+    def _onto(self, streams: Names) -> "Watch":
+        if streams is self.streams:
+            return self
+        arrays = (self.recents, self.strength, self.smoothness, self.judged, self.flat, self.alarm)
+        fills = (np.nan, np.nan, 0, 0, 0, _QUIET)
+        recents, strength, smoothness, judged, flat, alarm = (
+            realign(array, self.streams, streams, fill) for array, fill in zip(arrays, fills, strict=True)
+        )
+        return Watch(streams, recents, strength, smoothness, judged, flat, alarm, self.turn)
+
+
+class _Newest:
+    """The newest segment by itself, seen over the watched streams."""
+
+    def __init__(self, ccr: Ccr, streams: Names) -> None:
+        window = Window([ccr])
+        profile = window.profile
+        self.count, self._m2, self._vectors, self.smoothness = (
+            realign(array, window.streams, streams, 0)
+            for array in (profile.count, profile.m2, profile.vectors, window.autocorrelations(slice(None)))
+        )
+        is_judged = self.count >= _FEWEST_VALUES
+        self.varies: Flags = is_judged & (self._m2 > 0)
+        self.is_flat: Flags = is_judged & (self._m2 == 0)
+
+    def with_clusters(self, clusters: Ints, signs: Floats) -> Floats:
+        """Each stream's correlation with the mean of its cluster's other members."""
+        recent = np.full(len(clusters), np.nan)
+        streams = np.flatnonzero((clusters >= 0) & (self._m2 > 0) & (self.count >= 3))
+        if len(streams):
+            labels = clusters[streams]
+            vectors = self._vectors if len(streams) == len(clusters) else self._vectors[streams]
+            facing = signs[streams] if signs.min() < 0 else None
+            recent[streams] = Partition(vectors, labels - labels.min(), facing).reported_strengths()
+        return recent

@@ -1,0 +1,79 @@
+"""Weighted co-moments of pairs of streams, each pair centred on the ticks that it shares."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from beam_correl.core.arrays import Floats, Ints
+
+SMALLEST = np.finfo(np.float64).tiny
+
+
+def is_flat(weight: Floats, mean: Floats, m2: Floats) -> np.ndarray:
+    """No variation but the rounding of the mean, which is kept to about twice the precision of a float."""
+    return m2 <= weight * np.square(1e-20 * mean) + SMALLEST
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """One stream's `mean + fine` and sum of squared deviations `m2`, on the ticks shared with a partner.
+
+    In a square, entry (i, j) is stream i beside stream j, and arrays that no gap makes differ keep
+    one column, or one entry. In a list, the last axis runs over pairs and the first over their two sides.
+    """
+
+    count: Floats
+    weight: Floats
+    mean: Floats
+    fine: Floats  # what rounding took from the mean; at an offset of 1e9 that matters
+    m2: Floats
+    cross: Floats
+    is_square: bool
+
+    def partner(self, array: Floats) -> Floats:
+        return array.T if self.is_square else array[::-1]
+
+    def faded(self, factor: float) -> "Moments":
+        if factor == 1:
+            return self
+        return replace(self, weight=self.weight * factor, m2=self.m2 * factor, cross=self.cross * factor)
+
+    def merged(self, other: "Moments") -> "Moments":
+        """Chan's rule. It only ever adds, so a spike leaves nothing behind once its segment has gone."""
+        weight = self.weight + other.weight
+        share = other.weight / np.maximum(weight, SMALLEST)
+        delta = (other.mean - self.mean) + (other.fine - self.fine)
+        # Step from the heavier side, which keeps its precision however far away the lighter one is.
+        is_heavier = self.weight >= other.weight
+        base = np.where(is_heavier, self.mean, other.mean)
+        step = delta * np.where(is_heavier, share, -self.weight / np.maximum(weight, SMALLEST))
+        step += np.where(is_heavier, self.fine, other.fine)
+        mean = base + step
+        pull = delta * (self.weight * share)
+        m2 = self.m2 + other.m2 + pull * delta
+        cross = pull * self.partner(delta)
+        cross += self.cross
+        cross += other.cross
+        return Moments(
+            self.count + other.count, weight, mean, (base - mean) + step, m2, cross, self.is_square
+        )
+
+    def pairs(self, left: Ints, right: Ints) -> "Moments":
+        """Entries of a square, as a list. An index of -1 is a stream with no values."""
+        sides = np.stack([left, right])
+        known = (left >= 0) & (right >= 0)
+
+        def pick(array: Floats) -> Floats:
+            rows, columns = array.shape
+            return array[sides % rows, sides[::-1] % columns] * known
+
+        return Moments(*map(pick, self.arrays()), is_square=False)
+
+    def arrays(self) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats]:
+        return self.count, self.weight, self.mean, self.fine, self.m2, self.cross
+
+    def correlations(self) -> Floats:
+        """Pearson's, for a list; NaN where a pair shares under three ticks, or either is constant on them."""
+        undefined = (is_flat(self.weight, self.mean, self.m2) | (self.count < 3)).any(axis=0)
+        scale = np.sqrt(np.where(undefined, np.nan, self.m2)).prod(axis=0)
+        return np.clip(self.cross[0] / scale, -1, 1)

@@ -1,0 +1,105 @@
+"""The correlations over consecutive CCRs, which may mix the two forms."""
+
+from collections.abc import Sequence
+from functools import cached_property, reduce
+from itertools import groupby
+
+import numpy as np
+
+from beam_correl.core.arrays import Floats, Ints
+from beam_correl.core.block import Names, select, union
+from beam_correl.core.ccr.forms import Ccr, DenseCcr, FactorCcr
+from beam_correl.core.ccr.moments import SMALLEST, Moments
+from beam_correl.core.ccr.profile import DensePart, Profile, RowsPart
+from beam_correl.core.parallel import for_each, row_chunks
+
+_SAMPLE_FOR_AUTOCORRELATION = 256
+_FEWEST_TO_JUDGE_A_JUMP = 30
+
+
+class Window:
+    """Streams are referred to by their index in `streams`: all that have a value in the window."""
+
+    def __init__(self, ccrs: Sequence[Ccr]) -> None:
+        self.streams = union([ccr.streams for ccr in ccrs])
+        self.start, self.end, self.clock = ccrs[0].start, ccrs[-1].end, ccrs[0].clock
+        self._parts: list[RowsPart | DensePart] = []
+        for _, alike in groupby(ccrs, type):
+            run = list(alike)
+            if factors := [ccr for ccr in run if isinstance(ccr, FactorCcr)]:
+                self._parts.append(RowsPart(factors, self.streams))
+            else:
+                self._parts.append(
+                    DensePart(reduce(DenseCcr.followed_by, (c.dense() for c in run)), self.streams)
+                )
+        self.ticks = newer = sum(part.ticks for part in self._parts)
+        self._factors = []  # how far each part has faded by the window's end
+        for part in self._parts:
+            newer -= part.ticks
+            self._factors.append(ccrs[0].fading.after(newer, self.end - part.end))
+
+    @cached_property
+    def _profiles(self) -> list[Profile]:
+        return [part.profile() for part in self._parts]
+
+    @cached_property
+    def profile(self) -> Profile:
+        profiles = self._profiles
+        return profiles[0] if len(profiles) == 1 else Profile.joined(profiles, self._factors)
+
+    def effective_ticks(self, streams: Ints) -> float:
+        """How many independent ticks the window is worth, given its weights and these streams' smoothness."""
+        faded = list(zip(self._parts, self._factors, strict=True))
+        weight = sum(part.weight * factor for part, factor in faded)
+        ticks = weight**2 / sum(part.squared_weight * factor**2 for part, factor in faded)
+        if not len(streams):
+            return ticks
+        lag_one = self.autocorrelations(streams[:: -(-len(streams) // _SAMPLE_FOR_AUTOCORRELATION)])
+        smoothness = float(lag_one @ lag_one) / len(lag_one)
+        return max(1.0, ticks * (1 - smoothness) / (1 + smoothness))
+
+    def autocorrelations(self, streams: Ints | slice) -> Floats:
+        """At a lag of one tick. Von Neumann's estimate needs no mean, so it adds up across segments."""
+        parts = (
+            part.roughness(streams) * factor for part, factor in zip(self._parts, self._factors, strict=True)
+        )
+        steps, step_weight = reduce(np.add, parts).T
+        expected = (
+            2 * step_weight * self.profile.m2[streams] / np.maximum(self.profile.weight[streams], SMALLEST)
+        )
+        return (expected > 0) * (1 - np.minimum(steps, 2 * expected) / np.maximum(expected, SMALLEST))
+
+    def jumpy_streams(self) -> Names:
+        """The streams whose variance is mostly one tick, such as a stock split."""
+        parts = zip(self._parts, self._profiles, self._factors, strict=True)
+        peak = reduce(np.maximum, (part.peaks(profile) * factor for part, profile, factor in parts))
+        m2, count = self.profile.m2, self.profile.count
+        return select(self.streams, (peak > m2 / 2) & (m2 > 0) & (count >= _FEWEST_TO_JUDGE_A_JUMP))
+
+    def correlations(self, streams: Ints, partners: Ints) -> Floats:
+        """Weighted Pearson for each pair, over the ticks at which both have a value; NaN if undefined."""
+        result = np.empty(len(streams))
+        is_plain = np.zeros(len(streams), bool)
+        if len(self._parts) == 1 and isinstance(self._parts[0], RowsPart) and self.ticks >= 3:
+            is_whole = (self.profile.count == self.ticks) & (self.profile.m2 > 0)
+            is_plain = is_whole[streams] & is_whole[partners]
+            result[is_plain] = self._dot_products(streams[is_plain], partners[is_plain])
+        if not is_plain.all():
+            pairs = streams[~is_plain], partners[~is_plain]
+            moments = (
+                part.moments(*pairs).faded(f) for part, f in zip(self._parts, self._factors, strict=True)
+            )
+            result[~is_plain] = reduce(Moments.merged, moments).correlations()
+        return np.where((streams == partners) & ~np.isnan(result), 1.0, result)
+
+    def _dot_products(self, streams: Ints, partners: Ints) -> Floats:
+        """Without gaps the vectors are enough: summed in float64, their rounding costs under 2e-7."""
+        vectors, result = self.profile.vectors, np.empty(len(streams))
+
+        def multiply(pairs: slice) -> None:
+            products = vectors.take(streams[pairs], axis=0)
+            products *= vectors.take(partners[pairs], axis=0)
+            result[pairs] = products.sum(axis=1, dtype=np.float64)
+
+        for_each(multiply, row_chunks(len(streams), self.ticks), len(streams) * self.ticks)
+        return np.clip(result, -1, 1)

@@ -1,0 +1,87 @@
+"""CORREL-cluster: a ring of segment CCRs, clustered again each time that it turns."""
+
+import copy
+from dataclasses import dataclass, field, replace
+
+from beam_correl.core.alerts import Watch
+from beam_correl.core.ccr.forms import Ccr
+from beam_correl.core.ccr.ring import Ring
+from beam_correl.core.clustering import Clustering, cluster_window
+from beam_correl.core.fold import Snapshot
+from beam_correl.core.options import Options
+from beam_correl.core.parallel import single_threaded_blas
+from beam_correl.core.results import WindowResult
+from beam_correl.core.series.segmenter import Place
+
+
+@dataclass(frozen=True, eq=False)
+class SegmentCcr:
+    place: Place
+    ccr: Ccr | None  # None for a segment without ticks
+
+
+@dataclass(frozen=True, eq=False)
+class ModelHead:
+    first_segment: int | None = None
+    previous: Clustering | None = None
+    watch: Watch = field(default_factory=Watch)
+
+
+class CorrelModel:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._head = ModelHead()
+        self.ring = Ring(options.segments_per_horizon)
+
+    def step(self, item: SegmentCcr) -> list[WindowResult]:
+        place, options, head = item.place, self._options, self._head
+        first = place.number if head.first_segment is None else head.first_segment
+        self.ring.advance(place.number, item.ccr)
+        if place.number - first + 1 < options.segments_per_horizon:
+            self._head = ModelHead(first, watch=head.watch.warmed(item.ccr))
+            return []
+        window = self.ring.window()
+        with single_threaded_blas():
+            clustering = cluster_window(
+                window,
+                options,
+                as_of=place.as_of,
+                slots=self._buckets(place),
+                previous=head.previous,
+                segment=place.number,
+                segments_per_horizon=options.segments_per_horizon,
+            )
+            watch, result = head.watch.after(item.ccr, clustering)
+        if place.is_provisional or (place.number - first + 1) % options.segments_per_horizon == 0:
+            result = replace(result, jumpy=window.jumpy_streams())
+        result = replace(result, sequence=place.sequence, is_provisional=place.is_provisional)
+        self._head = ModelHead(first, replace(clustering, result=result), watch)
+        return [result]
+
+    def preview(self, item: SegmentCcr) -> list[WindowResult]:
+        """The latest answer: over the newest m segments, counting this incomplete one if it has ticks."""
+        if item.ccr is None:
+            previous = self._head.previous
+            results = [replace(previous.result, jumpy=self.ring.window().jumpy_streams())] if previous else []
+        else:
+            trial = copy.copy(self)
+            trial.ring = self.ring.copy()
+            results = trial.step(item)
+        return [replace(result, is_latest=True, events=[]) for result in results]
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self._head, {str(number): ccr for number, ccr in self.ring.segments.items()})
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._head = snapshot.head
+        self.ring = Ring(
+            self._options.segments_per_horizon, {int(n): ccr for n, ccr in snapshot.parts.items()}
+        )
+
+    def _buckets(self, place: Place) -> int | None:
+        bucket, segment = self._options.bucket, self._options.segment_length
+        if not bucket or not segment.is_duration:
+            return None
+        return (
+            place.as_of - (place.number + 1) * segment.size + self._options.horizon_length.size
+        ) // bucket.size

@@ -1,0 +1,193 @@
+"""Every option that changes the results, declared once for the command, the API and the PTransforms."""
+
+import math
+from dataclasses import dataclass, fields
+from functools import cached_property
+from numbers import Integral, Real
+
+from beam_correl.core.declare import option
+from beam_correl.core.errors import InputError
+from beam_correl.core.time import Length, LengthLike
+
+MAX_K = 2_000
+MAX_SEGMENTS_PER_HORIZON = 10_000
+TRANSFORMS = ("none", "diff", "log-return", "rate")
+AGGREGATES = ("mean", "last", "sum")
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Checked:
+    def __post_init__(self) -> None:
+        """Subclasses check their own fields, and call this first."""
+
+    def _length(self, name: str) -> Length | None:
+        """Parse a length, and store it so that equal lengths compare equal."""
+        value = getattr(self, name)
+        length = None if value is None else Length.parse(value, flag(name))
+        object.__setattr__(self, name, length)
+        return length
+
+    def _whole(self, name: str, least: int, most: int) -> None:
+        value = getattr(self, name)
+        if value is not None:
+            if not isinstance(value, Integral) or not least <= int(value) <= most:
+                raise InputError(
+                    f"{flag(name)} must be a whole number from {least} to {most:,}, not {value!r}."
+                )
+            object.__setattr__(self, name, int(value))
+
+    def _number(self, name: str, above: float, most: float) -> None:
+        value = getattr(self, name)
+        if value is not None:
+            if not isinstance(value, Real) or not above < float(value) <= most:
+                raise InputError(f"{flag(name)} must be above {above:g} and at most {most:g}, not {value!r}.")
+            object.__setattr__(self, name, float(value))
+
+    def _choice(self, name: str, choices: tuple[str, ...]) -> None:
+        if getattr(self, name) not in choices:
+            raise InputError(
+                f"{flag(name)} must be one of {', '.join(choices)}, not {getattr(self, name)!r}."
+            )
+
+    def settings(self) -> dict[str, str | int | float | None]:
+        """The options as plain values, from which the constructor makes them again."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: str(value) if isinstance(value, Length) else value for name, value in values.items()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeriesOptions(_Checked):
+    """How raw values become the weighted series that are correlated."""
+
+    transform: str = option(
+        "none", choices=TRANSFORMS, help="correlate changes: log-return for prices, rate for counters"
+    )
+    clip: float | None = option(
+        None, type=float, metavar="SIGMAS", help="limit values to this distance from their segment's median"
+    )
+    attenuation: float | None = option(
+        None, type=float, metavar="LAMBDA", help="a tick of age a weighs LAMBDA^a (default: 1)"
+    )
+    half_life: LengthLike | None = option(None, metavar="H", help="the age at which a tick weighs one half")
+    resample: LengthLike | None = option(
+        None, metavar="DURATION", help="put streams that have their own clocks into buckets of this length"
+    )
+    aggregate: str = option("mean", choices=AGGREGATES, help="how --resample combines a bucket's values")
+    fill: int = option(
+        0, type=int, metavar="N", help="with --resample, carry a value forward over at most N empty buckets"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._choice("transform", TRANSFORMS)
+        self._choice("aggregate", AGGREGATES)
+        self._number("clip", 0, 1e6)
+        self._number("attenuation", 0, 1)
+        self._whole("fill", 0, 10_000)
+        if self._length("half_life") and self.attenuation is not None:
+            raise InputError("Give --attenuation or --half-life, not both.")
+        if not self._length("resample") and (self.fill or self.aggregate != "mean"):
+            raise InputError("--fill and --aggregate need --resample.")
+
+    @property
+    def bucket(self) -> Length | None:
+        return self.resample if isinstance(self.resample, Length) else None
+
+    @cached_property
+    def fading(self) -> float:
+        """Weight falls by a factor of e^-fading for each tick of age, or each nanosecond if `fades_by_time`."""
+        if isinstance(self.half_life, Length):
+            return math.log(2) / self.half_life.size
+        return -math.log(self.attenuation or 1.0)
+
+    @property
+    def fades_by_time(self) -> bool:
+        return isinstance(self.half_life, Length) and self.half_life.is_duration
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions(_Checked):
+    """How a window's streams are clustered."""
+
+    k: int | None = option(None, type=int, metavar="N", help="the number of clusters (default: found)")
+    initial_k: int | None = option(None, type=int, metavar="N", help="where the search for k starts")
+    min_k: int | None = option(None, type=int, metavar="N", help="find at least this many clusters")
+    max_k: int | None = option(None, type=int, metavar="N", help="find at most this many clusters")
+    absolute: bool = option(False, help="let mirror images share a cluster")
+    remove_common_mode: bool = option(False, help="search on what is left once the streams' mean is removed")
+    min_coverage: float = option(
+        0.5, type=float, metavar="SHARE", help="a stream with values at fewer of the window's ticks is sparse"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("k", "initial_k", "min_k", "max_k"):
+            self._whole(name, 1, MAX_K)
+        if self.min_coverage != 0:
+            self._number("min_coverage", 0, 1)
+        if self.k and self.initial_k:
+            raise InputError("Give --k to fix the number of clusters or --initial-k to search, not both.")
+        fewest, most, start = self.min_k or 1, self.max_k or MAX_K, self.k or self.initial_k
+        if fewest > most:
+            raise InputError(f"--min-k {fewest} is above --max-k {most}.")
+        if start and not fewest <= start <= most:
+            raise InputError(
+                f"{flag('k' if self.k else 'initial_k')} {start} is outside --min-k and --max-k."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _WindowOptions(_Checked):
+    horizon: LengthLike = option(metavar="L", help="a window's length: ticks (252) or a duration (30d, 5min)")
+    segment: LengthLike | None = option(
+        None, metavar="l", help="how often to cluster (default: the divisor nearest a twelfth of the horizon)"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(SearchOptions, SeriesOptions, _WindowOptions):
+    """The options of CORREL-cluster. Lengths are tick counts (252), durations ("30d") or timedeltas."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        horizon = self._length("horizon")
+        if horizon is None:
+            raise InputError("--horizon is required.")
+        grain = self.bucket if horizon.is_duration else None
+        if grain and horizon.size % grain.size:
+            raise InputError(f"--horizon {horizon} must be a multiple of --resample {grain}.")
+        segment = self._length("segment") or horizon.divisor_near(12, grain)
+        object.__setattr__(self, "segment", segment)
+        if horizon.is_duration != segment.is_duration:
+            raise InputError(
+                f"--horizon {horizon} and --segment {segment} must both be ticks or both durations."
+            )
+        if horizon.size % segment.size:
+            raise InputError(f"--horizon {horizon} must be a multiple of --segment {segment}.")
+        if grain and segment.size % grain.size:
+            raise InputError(f"--segment {segment} must be a multiple of --resample {grain}.")
+        if horizon.size // segment.size > MAX_SEGMENTS_PER_HORIZON:
+            raise InputError(
+                f"--horizon {horizon} holds {horizon.size // segment.size:,} segments of {segment}; "
+                f"the limit is {MAX_SEGMENTS_PER_HORIZON:,}. Use a longer --segment."
+            )
+        if not horizon.is_duration and horizon.size < 3:
+            raise InputError("--horizon must be at least 3 ticks: fewer have no correlation.")
+
+    @property
+    def horizon_length(self) -> Length:
+        assert isinstance(self.horizon, Length)
+        return self.horizon
+
+    @property
+    def segment_length(self) -> Length:
+        assert isinstance(self.segment, Length)
+        return self.segment
+
+    @property
+    def segments_per_horizon(self) -> int:
+        return self.horizon_length.size // self.segment_length.size

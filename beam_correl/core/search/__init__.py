@@ -1,0 +1,1 @@
+"""Cluster unit vectors whose dot products are the streams' correlations."""

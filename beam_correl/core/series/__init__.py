@@ -1,0 +1,1 @@
+"""From raw values in time order to numbered segments of transformed ticks."""

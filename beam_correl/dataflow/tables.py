@@ -1,0 +1,127 @@
+"""Window results as PCollections of rows, and as a folder of Parquet tables."""
+
+import os
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Any, NamedTuple, Optional
+
+import apache_beam as beam
+import pyarrow as pa
+from apache_beam.utils.timestamp import Timestamp
+
+from beam_correl.core.errors import InputError
+from beam_correl.core.time import Clock
+from beam_correl.io.output import OutputFolder
+from beam_correl.io.tables import COLUMNS, TABLES, GroupResult, to_table
+
+_FIELD_TYPES = {
+    "time": Timestamp,
+    "string": Optional[str],
+    "int64": Optional[int],
+    "float64": Optional[float],
+}
+_BUFFERED_ROWS = 1_000_000
+
+
+def _row_type(name: str, table: str) -> Any:
+    fields = [(column, _FIELD_TYPES[kind]) for column, kind in (COLUMNS[table] | {"group": "string"}).items()]
+    row_type = NamedTuple(name, fields)  # type: ignore[misc]
+    beam.coders.registry.register_coder(row_type, beam.coders.RowCoder)
+    return row_type
+
+
+AssignmentRow = _row_type("AssignmentRow", "assignments")
+ClusterRow = _row_type("ClusterRow", "clusters")
+WindowRow = _row_type("WindowRow", "windows")
+EventRow = _row_type("EventRow", "events")
+_ROW_TYPES = dict(zip(TABLES, (AssignmentRow, ClusterRow, WindowRow, EventRow, AssignmentRow), strict=True))
+
+
+class Tables(Mapping[str, beam.PCollection]):
+    """The result tables, by attribute or by name: assignments, clusters, windows, events and latest.
+
+    Making rows costs more than finding clusters, so a table joins the graph when it is first asked for.
+    `results` holds (group, WindowResult): a whole window per element, which is what `WriteTables` takes.
+    """
+
+    def __init__(self, results: beam.PCollection, label: str) -> None:
+        self.results = results
+        self._table = cache(lambda name: _rows_of(results, name, label))
+
+    def __getitem__(self, name: str) -> beam.PCollection:
+        if name not in TABLES:
+            raise KeyError(name)
+        return self._table(name)
+
+    def __getattr__(self, name: str) -> beam.PCollection:
+        if name not in TABLES:
+            raise AttributeError(name)
+        return self._table(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(TABLES)
+
+    def __len__(self) -> int:
+        return len(TABLES)
+
+    def __or__(self, transform: beam.PTransform) -> Any:
+        return self.results | transform
+
+
+def _rows_of(results: beam.PCollection, table: str, label: str) -> beam.PCollection:
+    producer = results.producer.full_label.split("/OrderedFold")[0] if results.producer else label
+    return results | f"{producer}.{table}" >> beam.FlatMap(_rows, table).with_output_types(_ROW_TYPES[table])
+
+
+def _rows(element: GroupResult, table: str) -> Iterator[Any]:
+    group, result = element
+    rows, columns = to_table(table, [element], result.clock, grouped=False), []
+    for name, kind in COLUMNS[table].items():
+        if kind == "time" and rows.num_rows:
+            time = rows[name].cast(pa.int64())[0].as_py()
+            stamp = Timestamp(seconds=time) if result.clock is Clock.TICKS else Timestamp(micros=time // 1000)
+            columns.append([stamp] * rows.num_rows)
+        else:
+            columns.append(rows[name].to_pylist())
+    return map(_ROW_TYPES[table], *columns, [group] * rows.num_rows)
+
+
+class WriteTables(beam.PTransform):
+    """Writes `CorrelCluster`'s tables to a folder, as the command does: `tables | WriteTables(folder)`."""
+
+    def __init__(self, output: str | os.PathLike[str]) -> None:
+        super().__init__()
+        location = os.fspath(output)
+        self._location = location if "://" in location else os.path.abspath(location)
+
+    def expand(self, results: beam.PCollection) -> beam.PCollection:
+        if OutputFolder(self._location).holds_results():
+            raise InputError(f"{self._location} already holds results. Choose another folder, or empty it.")
+        return results | "Write" >> beam.ParDo(_WriteFn(self._location))
+
+
+class _WriteFn(beam.DoFn):
+    def __init__(self, location: str) -> None:
+        super().__init__()
+        self._location = location
+
+    def setup(self) -> None:
+        self._output, self._is_prepared = OutputFolder(self._location), False
+
+    def start_bundle(self) -> None:
+        self._results: list[GroupResult] = []
+        self._rows = 0
+
+    def process(self, element: GroupResult) -> None:
+        group, result = element
+        if not self._is_prepared:
+            self._output.prepare(result.clock, grouped=group is not None)
+            self._is_prepared = True
+        self._results.append(element)
+        self._rows += len(result.assignments.streams)
+        if self._rows >= _BUFFERED_ROWS:
+            self.finish_bundle()
+
+    def finish_bundle(self) -> None:
+        self._output.write(self._results)
+        self.start_bundle()

@@ -1,0 +1,82 @@
+"""A job's state on disk: one head file, replaced atomically, and the immutable parts that it names."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from beam_correl.core.errors import InputError
+from beam_correl.core.fold import Snapshot
+from beam_correl.io.folder import UNFINISHED, Folder
+
+_HEAD = "checkpoint.bin"
+_PART = "part-"
+_READ_ATTEMPTS = 20
+
+Group = str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    settings: dict[str, Any]  # the options that a later run must repeat
+    progress: dict[str, Any] = field(default_factory=dict)  # whatever the job needs to go on where it stopped
+    models: dict[Group, Snapshot] = field(default_factory=dict)
+    sequences: dict[Group, int] = field(default_factory=dict)  # how many items each model has taken
+
+
+class CheckpointFolder:
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+
+    def exists(self) -> bool:
+        return _HEAD in self.folder.names()
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        """Write the parts that are new, then the head; only then remove what the head no longer names."""
+        present, needed, models = set(self.folder.names()), set(), {}
+        for group, snapshot in checkpoint.models.items():
+            files = {name: _file_name(group, name) for name in snapshot.parts}
+            for name, file in files.items():
+                if file not in present:
+                    self.folder.save(file, snapshot.parts[name])
+            needed.update(files.values())
+            models[group] = Snapshot(snapshot.head, dict(files))
+        self.folder.save(_HEAD, replace(checkpoint, models=models))
+        self._delete_all_but(needed)
+
+    def load(self, parts: bool = True) -> Checkpoint:
+        """Safe while a writer is at work. Without `parts`, the snapshots hold file names in their place."""
+        for _ in range(_READ_ATTEMPTS):
+            try:
+                head: Checkpoint = self.folder.load(_HEAD)
+                return (
+                    replace(head, models={g: self._filled(s) for g, s in head.models.items()})
+                    if parts
+                    else head
+                )
+            except FileNotFoundError as error:  # the writer may have moved on since the head was read
+                missing = error
+        raise InputError(f"{self.folder.location} is damaged, as a file is missing: {missing}")
+
+    def discard_unsaved(self) -> None:
+        """Remove the parts of a save that never finished: the next run may see other data under their names."""
+        models = self.load(parts=False).models.values() if self.exists() else ()
+        self._delete_all_but({file for snapshot in models for file in snapshot.parts.values()})
+
+    def _filled(self, snapshot: Snapshot) -> Snapshot:
+        return Snapshot(
+            snapshot.head, {name: self.folder.load(file) for name, file in snapshot.parts.items()}
+        )
+
+    def _delete_all_but(self, needed: set[str]) -> None:
+        for name in self.folder.names():
+            if name.startswith((_PART, UNFINISHED)) and name not in needed:
+                self.folder.delete(name)
+
+
+def group_tag(group: Group) -> str:
+    """A group's name is the user's text, so it never goes into a path."""
+    return "all" if group is None else hashlib.sha256(group.encode()).hexdigest()[:16]
+
+
+def _file_name(group: Group, part: str) -> str:
+    return f"{_PART}{group_tag(group)}-{part}.bin"

@@ -1,0 +1,145 @@
+"""Turn an archive's batches into segments, group by group, going on from where an earlier run stopped."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+import numpy as np
+
+from beam_correl.core.block import Batch, Block, tick_starts
+from beam_correl.core.errors import InputError
+from beam_correl.core.options import Options
+from beam_correl.core.series.history import History
+from beam_correl.core.series.segmenter import Segment, Segmenter, SegmenterState
+from beam_correl.io.checkpoint import Group
+from beam_correl.io.sources.survey import Survey
+
+T = TypeVar("T")
+GroupSegment = tuple[Group, Segment]
+
+_SLICE_VALUES = 2_000_000
+_SLICE_SEGMENTS = 256
+_FEWEST_TICKS_TO_JUDGE = 20
+
+
+@dataclass(eq=False)
+class GroupProgress:
+    segmenter: SegmenterState
+    history: History = field(default_factory=History)
+    segment_starts: list[int] = field(default_factory=list)  # of those in the horizon
+
+
+class Feed:
+    def __init__(self, options: Options, progress: dict[Group, GroupProgress] | None = None) -> None:
+        self._options = options
+        self._progress = {group: _copied(one) for group, one in (progress or {}).items()}
+        self._segmenters = {group: Segmenter(options, one.segmenter) for group, one in self._progress.items()}
+        self.known_ticks = 0  # skipped, because an earlier run had them
+        self.not_positive = 0  # values that have no log-return
+
+    def take(self, batches: Iterable[tuple[Group, Batch]]) -> Iterator[list[GroupSegment]]:
+        """The completed segments, a few at a time. Between any two lists, `progress()` is a place to resume."""
+        for group, batch in batches:
+            if not self._options.resample:
+                _require_shared_clock(batch, self._options.min_coverage)
+            for some in self._slices(batch):
+                yield self.push(group, some)
+            del batch  # so that it is gone before the one after the next is read
+
+    def push(self, group: Group, batch: Batch) -> list[GroupSegment]:
+        if group not in self._segmenters:
+            self._segmenters[group] = Segmenter(self._options)
+            self._progress[group] = GroupProgress(self._segmenters[group].snapshot())
+        progress, segmenter = self._progress[group], self._segmenters[group]
+        segmenter.check_clock(batch.clock)
+        batch, known = progress.history.unseen(batch)
+        self.known_ticks += known
+        if self._options.transform == "log-return":
+            self.not_positive += int(np.count_nonzero(batch.values <= 0))
+        segments = list(segmenter.push(batch))
+        starts = progress.segment_starts + [int(one.block.times[0]) for one in segments if len(one.block)]
+        progress.segment_starts = starts[-self._options.segments_per_horizon :]
+        if starts:
+            progress.history.forget_before(progress.segment_starts[0])
+        return [(group, segment) for segment in segments]
+
+    def previews(self, groups: Iterable[Group] | None = None) -> list[GroupSegment]:
+        """The incomplete segment of each group, for the `latest` table."""
+        previews = (
+            (g, self._segmenters[g].preview()) for g in (self._segmenters if groups is None else groups)
+        )
+        return [(group, segment) for group, segment in previews if segment]
+
+    def progress(self) -> dict[Group, GroupProgress]:
+        return {
+            g: replace(_copied(one), segmenter=self._segmenters[g].snapshot())
+            for g, one in self._progress.items()
+        }
+
+    def _slices(self, batch: Batch) -> Iterator[Batch]:
+        """Whole ticks, few enough values and segments that a leg can end soon after it should."""
+        length, times = self._options.segment_length, batch.times
+        starts = tick_starts(times)
+        most = max(1, _SLICE_VALUES * len(starts) // max(1, batch.values.size))
+        if length.is_duration:
+            segments = tick_starts(times[starts] // length.size)
+            edges = np.union1d(segments[::_SLICE_SEGMENTS], np.arange(0, len(starts), most))
+        else:
+            step = length.size * min(_SLICE_SEGMENTS, max(1, most // length.size))
+            edges = np.arange(0, len(starts), step)
+        bounds = [*starts[edges].tolist(), len(times)]
+        for start, stop in zip(bounds, bounds[1:], strict=False):
+            yield batch.ticks(slice(start, stop))
+
+
+def _copied(progress: GroupProgress) -> GroupProgress:
+    return replace(progress, history=replace(progress.history))
+
+
+def _require_shared_clock(batch: Batch, min_coverage: float) -> None:
+    """Refuse streams that hardly ever have a value at the same time: every one would be `sparse`."""
+    if len(batch.streams) < 2 or not len(batch):
+        return
+    if isinstance(batch, Block):
+        if (np.isfinite(batch.values[:16]).mean(axis=1) >= min_coverage).any():
+            return
+        batch = batch.rows()
+    ticks, counts = tick_starts(batch.times), np.bincount(batch.codes, minlength=len(batch.streams))
+    if len(ticks) < _FEWEST_TICKS_TO_JUDGE or counts.max() >= max(min_coverage, 0.5) * len(ticks) + 1:
+        return
+    # A stream is judged on its own lifetime, since others may come before it and after.
+    tick_of_row = np.repeat(np.arange(len(ticks)), np.diff(ticks, append=len(batch)))
+    first, last = np.full(len(counts), len(ticks)), np.zeros(len(counts), np.intp)
+    np.minimum.at(first, batch.codes, tick_of_row)
+    np.maximum.at(last, batch.codes, tick_of_row)
+    judged = counts >= 5
+    is_covered = counts[judged] >= min_coverage * (last - first + 1)[judged]
+    if judged.sum() < 2 or counts[judged][is_covered].sum() > 0.1 * len(batch):
+        return
+    survey = Survey()
+    survey.add(batch)
+    length = survey.suggested_resample(batch.clock)
+    advice = f"Put them on one clock with --resample {length}" if length else "Give --resample"
+    raise InputError(
+        f"From {batch.clock.format(survey.first)}, the streams rarely have values at the same times "
+        f"({survey.gap_share:.0%} of the table is gaps), so nearly all would be sparse. "
+        f"{advice}, or lower --min-coverage."
+    )
+
+
+@contextmanager
+def read_ahead(items: Iterable[T]) -> Iterator[Iterator[T]]:
+    """Fetch the next item on another thread while the caller works on this one, starting at once."""
+    iterator, reader = iter(items), ThreadPoolExecutor(1, thread_name_prefix="beam-correl-read")
+    coming = deque([reader.submit(next, iterator, None)])
+
+    def arrivals() -> Iterator[T]:
+        while (item := coming.pop().result()) is not None:
+            coming.append(reader.submit(next, iterator, None))
+            yield item
+
+    with reader:
+        yield arrivals()
