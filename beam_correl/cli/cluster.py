@@ -41,6 +41,6 @@ def run(arguments: Namespace) -> None:
             run.begin(archive.clock, grouped=reading.group_column is not None)
             run.record(results, job.checkpoint, force=job.is_finished)
             outcome.add(results)
-            show_progress(archive.progress, outcome.windows)
+            show_progress(archive.progress, f"{outcome.windows:,} windows")
         notes = archive.notes + outcome.notes(job.feed)
     print_summary(outcome, notes, arguments.output)

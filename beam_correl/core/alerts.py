@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from beam_correl.core.arrays import Flags, Floats, Ints
-from beam_correl.core.block import Names, realign, union
+from beam_correl.core.block import Names, positions, realign, union
 from beam_correl.core.ccr.forms import Ccr
 from beam_correl.core.ccr.window import Window
 from beam_correl.core.clustering import Clustering
@@ -122,10 +122,9 @@ class _Newest:
     def __init__(self, ccr: Ccr, streams: Names) -> None:
         window = Window([ccr])
         profile = window.profile
-        self.count, self._m2, self._vectors, self.smoothness = (
-            realign(array, window.streams, streams, 0)
-            for array in (profile.count, profile.m2, profile.vectors, window.autocorrelations(slice(None)))
-        )
+        self._vectors, self._source = profile.vectors, positions(streams, window.streams)
+        arrays = profile.count, profile.m2, window.autocorrelations(slice(None))
+        self.count, self._m2, self.smoothness = (realign(a, window.streams, streams, 0) for a in arrays)
         is_judged = self.count >= _FEWEST_VALUES
         self.varies: Flags = is_judged & (self._m2 > 0)
         self.is_flat: Flags = is_judged & (self._m2 == 0)
@@ -136,7 +135,7 @@ class _Newest:
         streams = np.flatnonzero((clusters >= 0) & (self._m2 > 0) & (self.count >= 3))
         if len(streams):
             labels = clusters[streams]
-            vectors = self._vectors if len(streams) == len(clusters) else self._vectors[streams]
+            vectors = self._vectors.subset(self._source[streams])
             facing = signs[streams] if signs.min() < 0 else None
             recent[streams] = Partition(vectors, labels - labels.min(), facing).reported_strengths()
         return recent

@@ -50,7 +50,7 @@ def cluster_window(
     effective_ticks = window.effective_ticks(streams)
     start = previous.warm_start(names) if previous else None
 
-    vectors = profile.vectors if len(streams) == count else profile.vectors[streams]
+    vectors = profile.vectors.subset(streams)
     partition, loadings = Partition(vectors, streams[:0]), np.empty(0, np.float32)
     if len(streams):
         partition, loadings = find_clusters(
@@ -82,7 +82,7 @@ def cluster_window(
     clusters = Clusters(
         ids[by_id], sizes[by_id], medoids[by_id], _mean_of_pairs(partition.squares, sizes)[by_id]
     )
-    total = (partition.sums if partition.signs is None else vectors).sum(axis=0, dtype=np.float64)
+    total = (partition.sums.sum(axis=0) if partition.signs is None else vectors.sum()).astype(np.float64)
     overall = float(_mean_of_pairs(total @ total, np.array(len(streams))))
     result = WindowResult(
         window.clock,

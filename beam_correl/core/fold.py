@@ -14,6 +14,8 @@ class Snapshot:
 
     head: Any
     parts: dict[str, Any] = field(default_factory=dict)
+    # Saves work if the snapshot is restored in the same process. It is never stored, and may change.
+    cache: Any = field(default=None, metadata={"stored": False})
 
 
 class Model(Protocol):

@@ -70,13 +70,12 @@ class CorrelModel:
         return [replace(result, is_latest=True, events=[]) for result in results]
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(self._head, {str(number): ccr for number, ccr in self.ring.segments.items()})
+        parts = {str(number): ccr for number, ccr in self.ring.segments.items()}
+        return Snapshot(self._head, parts, cache=self.ring.columns)
 
     def restore(self, snapshot: Snapshot) -> None:
-        self._head = snapshot.head
-        self.ring = Ring(
-            self._options.segments_per_horizon, {int(n): ccr for n, ccr in snapshot.parts.items()}
-        )
+        segments = {int(number): ccr for number, ccr in snapshot.parts.items()}
+        self._head, self.ring = snapshot.head, Ring(self._options.segments_per_horizon, segments, snapshot.cache)
 
     def _buckets(self, place: Place) -> int | None:
         bucket, segment = self._options.bucket, self._options.segment_length

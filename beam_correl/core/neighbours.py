@@ -44,7 +44,7 @@ def strongest_pairs(window: Window, streams: Ints, count: int) -> tuple[Ints, In
                 best = np.argpartition(-scores, wanted)[:wanted]
                 scores, pairs, bar = scores[best], pairs[best], scores[best].min()
 
-    edges = row_chunks(len(streams), 1, _TILE)
+    edges = row_chunks(len(streams), 1, cells=_TILE)
     with single_threaded_blas():
         for_each(nominate, [(a, b) for a in edges for b in edges if a.start <= b.start], len(streams) ** 2)
         first, second = np.divmod(np.sort(pairs), max(1, len(streams)))

@@ -50,6 +50,6 @@ def for_each(work: Callable[[T], None], items: Sequence[T], cells: int) -> None:
             future.result()
 
 
-def row_chunks(rows: int, width: int, cells: int = _CHUNK_CELLS) -> list[slice]:
+def row_chunks(rows: int, width: int, *, cells: int = _CHUNK_CELLS) -> list[slice]:
     step = max(1, cells // max(1, width))
     return [slice(start, min(rows, start + step)) for start in range(0, rows, step)]

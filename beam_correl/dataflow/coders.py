@@ -18,7 +18,7 @@ _shelf: dict[int, Any] | None = None
 
 
 @contextmanager
-def passing_by_reference() -> Iterator[None]:
+def passing_by_reference(run: Any) -> Iterator[None]:
     """Let a run that stays in this process encode a value as a token for it.
 
     The in-process runner copies every element several times between stages, which would cost more
@@ -26,20 +26,25 @@ def passing_by_reference() -> Iterator[None]:
     """
     global _shelf
     with _one_run_at_a_time:
-        _shelf = {}
+        _shelf = {0: run}
         try:
             yield
         finally:
             _shelf = None
 
 
-def token_for(value: Any) -> bytes:
+def run_in_progress() -> Any:
+    """What `passing_by_reference` was given: how DoFns reach the local job that they run for."""
+    return _value_of(bytes(_TOKEN_BYTES))
+
+
+def _token_for(value: Any) -> bytes:
     assert _shelf is not None
     _shelf[id(value)] = value
     return id(value).to_bytes(_TOKEN_BYTES)
 
 
-def value_of(token: bytes) -> Any:
+def _value_of(token: bytes) -> Any:
     assert _shelf is not None
     return _shelf[int.from_bytes(token)]
 
@@ -48,10 +53,10 @@ class ValueCoder(beam.coders.Coder):
     """Raw array buffers in the versioned format of `io.codec`."""
 
     def encode(self, value: Any) -> bytes:
-        return codec.encode(value) if _shelf is None else token_for(value)
+        return codec.encode(value) if _shelf is None else _token_for(value)
 
     def decode(self, encoded: bytes) -> Any:
-        return value_of(encoded) if len(encoded) == _TOKEN_BYTES else codec.decode(encoded, "Beam's state")
+        return _value_of(encoded) if len(encoded) == _TOKEN_BYTES else codec.decode(encoded, "Beam's state")
 
     def estimate_size(self, value: Any) -> int:
         return _TOKEN_BYTES if _shelf is not None else sum(map(len, codec.encode_in_pieces(value)))

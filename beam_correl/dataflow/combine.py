@@ -1,7 +1,6 @@
 """Segments' blocks, in fixed windows, combined into a CCR per segment."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import astuple
 from typing import Any
 
 import apache_beam as beam
@@ -76,9 +75,10 @@ def _keyed_blocks(element: tuple[str | None, Segment], is_bounded: bool) -> Iter
     at which they were released together.
     """
     group, segment = element
+    place = segment.place
     for block in segment.blocks():
-        keyed = (group, astuple(segment.place)), block
-        yield window.TimestampedValue(keyed, segment.place.sequence) if is_bounded else keyed
+        keyed = (group, (place.sequence, place.number, place.as_of, place.is_provisional)), block
+        yield window.TimestampedValue(keyed, place.sequence) if is_bounded else keyed
 
 
 def _turn(element: tuple[_Key, Any]) -> Turn:

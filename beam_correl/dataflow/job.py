@@ -8,8 +8,7 @@ from beam_correl.core.ccr.forms import dense_is_cheaper
 from beam_correl.core.options import Options
 from beam_correl.core.series.segmenter import Segment
 from beam_correl.dataflow.cluster import cluster_segments
-from beam_correl.dataflow.fold import Action, Turn
-from beam_correl.dataflow.legs import Leg
+from beam_correl.dataflow.legs import Legs
 from beam_correl.io.checkpoint import Checkpoint, Group
 from beam_correl.io.feed import Feed, GroupSegment
 from beam_correl.io.tables import GroupResult
@@ -24,13 +23,10 @@ class LocalJob:
     def __init__(self, options: Options, checkpoint: Checkpoint | None = None) -> None:
         self.options, self.is_finished = options, False
         self.feed = Feed(options, checkpoint.progress.get("groups") if checkpoint else None)
-        self._models = (
-            {
-                group: Turn(group, checkpoint.sequences[group], Action.RESTORE, snapshot)
-                for group, snapshot in checkpoint.models.items()
-            }
-            if checkpoint
-            else {}
+        self._legs = Legs(
+            lambda segments, turns: cluster_segments(segments, options, turns),
+            lambda segment: segment.place.sequence + (not segment.place.is_provisional),
+            checkpoint,
         )
 
     def run(self, batches: Iterable[tuple[Group, Batch]]) -> Iterator[list[GroupResult]]:
@@ -52,20 +48,10 @@ class LocalJob:
             yield self.run_leg(one_leg())
 
     def run_leg(self, segments: Iterable[GroupSegment]) -> list[GroupResult]:
-        leg = Leg(
-            segments,
-            lambda segment: segment.place.sequence + (not segment.place.is_provisional),
-            self._models,
-        )
-        return leg.run(lambda items, turns: cluster_segments(items, self.options, turns))
+        return self._legs.run(segments)
 
     def checkpoint(self) -> Checkpoint:
-        return Checkpoint(
-            self.options.settings(),
-            {"groups": self.feed.progress()},
-            {group: turn.item for group, turn in self._models.items()},
-            {group: turn.sequence for group, turn in self._models.items()},
-        )
+        return self._legs.checkpoint(self.options.settings(), {"groups": self.feed.progress()})
 
     def _bytes_held(self, segment: Segment) -> int:
         """About how much a segment leaves in memory until its leg ends."""

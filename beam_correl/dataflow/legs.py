@@ -1,9 +1,10 @@
-"""One leg: a run of the graph, in this process, over a stretch of the input.
+"""Legs: successive runs of one graph, in this process, each over a stretch of the input.
 
 The in-process runner holds a whole run in memory and cannot follow a live source. So a local job is
 a series of legs, and the fold's models go from each to the next as snapshots.
 """
 
+import copy
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,46 +12,70 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.transforms.environments import EmbeddedPythonEnvironment
 
 from beam_correl.core.parallel import single_threaded_blas
-from beam_correl.dataflow.coders import passing_by_reference, token_for, value_of
+from beam_correl.dataflow.coders import passing_by_reference, run_in_progress
 from beam_correl.dataflow.fold import Action, Turn
-from beam_correl.io.checkpoint import Group
+from beam_correl.io.checkpoint import Checkpoint, Group
 
 _TURNS = "turns"
 
-# (items, turns) → the outputs of an OrderedFold
-Graph = Callable[[beam.PCollection, beam.PCollection], Any]
+
+class Legs:
+    """`graph` takes a PCollection of (group, item) and one of turns, and returns an OrderedFold's outputs.
+
+    `sequence_after` says which sequence number comes next after an item.
+    """
+
+    def __init__(
+        self,
+        graph: Callable[[beam.PCollection, beam.PCollection], Any],
+        sequence_after: Callable[[Any], int],
+        checkpoint: Checkpoint | None = None,
+    ) -> None:
+        self._sequence_after = sequence_after
+        self._models: dict[Group, Turn] = {}
+        if checkpoint:
+            for group, snapshot in checkpoint.models.items():
+                self._models[group] = Turn(group, checkpoint.sequences[group], Action.RESTORE, snapshot)
+
+        # Beam's DirectRunner would first try to download Prism; this is the runner that it falls back on.
+        self._options = PipelineOptions([], save_main_session=False)
+        pipeline = beam.Pipeline(FnApiRunner(), self._options)
+        source = pipeline | beam.Impulse() | beam.FlatMap(_emit).with_outputs(_TURNS, main="items")
+        source.turns.element_type = Turn
+        outputs = graph(source.items, source.turns)
+        _ = outputs.results | "Results" >> beam.Map(_keep_result)
+        _ = outputs.snapshots | "Snapshots" >> beam.Map(_keep_snapshot)
+        # Building the graph takes longer than a short leg does, so it is done once.
+        self._graph = pipeline.to_runner_api(default_environment=EmbeddedPythonEnvironment.default())
+
+    def run(self, items: Iterable[tuple[Group, Any]]) -> list[tuple[Group, Any]]:
+        """One leg. `items` is read lazily, from within the graph."""
+        leg = _Leg(items, self._sequence_after, self._models)
+        with passing_by_reference(leg), single_threaded_blas():
+            FnApiRunner().run_via_runner_api(copy.deepcopy(self._graph), self._options).wait_until_finish()
+        if leg.failure:
+            raise leg.failure
+        return leg.results
+
+    def checkpoint(self, settings: dict[str, Any], progress: dict[str, Any]) -> Checkpoint:
+        models = {group: turn.item for group, turn in self._models.items()}
+        return Checkpoint(settings, progress, models, {g: turn.sequence for g, turn in self._models.items()})
 
 
 @dataclass
-class Leg:
-    """`items` gives (group, item). `sequence_after` says which sequence number is next after an item."""
-
+class _Leg:
     items: Iterable[tuple[Group, Any]]
     sequence_after: Callable[[Any], int]
-    models: dict[Group, Turn]  # a RESTORE turn for each group so far; updated by the run
+    models: dict[Group, Turn]
     results: list[tuple[Group, Any]] = field(default_factory=list)
-    failure: BaseException | None = None
-
-    def run(self, graph: Graph) -> list[tuple[Group, Any]]:
-        with passing_by_reference(), single_threaded_blas():
-            token = token_for(self)
-            # Beam's DirectRunner would first try to download Prism; this is the runner that it falls back on.
-            pipeline = beam.Pipeline(FnApiRunner(), PipelineOptions([], save_main_session=False))
-            source = pipeline | beam.Impulse() | beam.FlatMap(_emit, token).with_outputs(_TURNS, main="items")
-            source.turns.element_type = Turn
-            outputs = graph(source.items, source.turns)
-            _ = outputs.results | "Results" >> beam.Map(_keep_result, token)
-            _ = outputs.snapshots | "Snapshots" >> beam.Map(_keep_snapshot, token)
-            pipeline.run().wait_until_finish()
-        if self.failure:
-            raise self.failure
-        return self.results
+    failure: Exception | None = None
 
 
-def _emit(_: bytes, token: bytes) -> Iterator[Any]:
-    leg: Leg = value_of(token)
+def _emit(_: bytes) -> Iterator[Any]:
+    leg: _Leg = run_in_progress()
     reached: dict[Group, int] = {}
     try:
         for group, item in leg.items:
@@ -64,9 +89,9 @@ def _emit(_: bytes, token: bytes) -> Iterator[Any]:
         yield beam.TaggedOutput(_TURNS, Turn(group, sequence, Action.SAVE))
 
 
-def _keep_result(result: tuple[Group, Any], token: bytes) -> None:
-    value_of(token).results.append(result)
+def _keep_result(result: tuple[Group, Any]) -> None:
+    run_in_progress().results.append(result)
 
 
-def _keep_snapshot(turn: Turn, token: bytes) -> None:
-    value_of(token).models[turn.group] = turn
+def _keep_snapshot(turn: Turn) -> None:
+    run_in_progress().models[turn.group] = turn

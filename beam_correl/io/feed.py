@@ -20,7 +20,7 @@ from beam_correl.io.sources.survey import Survey
 T = TypeVar("T")
 GroupSegment = tuple[Group, Segment]
 
-_SLICE_VALUES = 2_000_000
+_SLICE_VALUES = 8_000_000
 _SLICE_SEGMENTS = 256
 _FEWEST_TICKS_TO_JUDGE = 20
 

@@ -13,7 +13,7 @@ from beam_correl.io.checkpoint import Checkpoint
 from beam_correl.io.output import OutputFolder
 from beam_correl.io.tables import GroupResult
 
-CHECKPOINT_SECONDS = 10.0
+CHECKPOINT_SECONDS = 30.0
 
 
 class Run:

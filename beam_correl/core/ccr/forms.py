@@ -143,7 +143,7 @@ class DenseCcr:
         return replace(
             self,
             streams=streams,
-            moments=Moments(*arrays, is_square=True),
+            moments=Moments.of(arrays, is_square=True),
             roughness=realign(self.roughness, self.streams, streams, 0),
             edges=realign(self.edges, self.streams, streams, np.nan),
             peaks=realign(self.peaks, self.streams, streams, 0),
@@ -165,7 +165,7 @@ def roughness(values: Floats, weights: Floats) -> Floats:
 
 
 def largest_square(rows: Floats) -> Floats:
-    return np.square(np.maximum(rows.max(axis=1), -rows.min(axis=1)))
+    return np.square(np.fmax.reduce(np.abs(rows), axis=1, initial=0))
 
 
 def dense_is_cheaper(streams: int, ticks: int, segments_per_horizon: int) -> bool:

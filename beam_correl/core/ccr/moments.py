@@ -1,5 +1,6 @@
 """Weighted co-moments of pairs of streams, each pair centred on the ticks that it shares."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -29,6 +30,11 @@ class Moments:
     m2: Floats
     cross: Floats
     is_square: bool
+
+    @classmethod
+    def of(cls, arrays: Iterable[Floats], is_square: bool) -> "Moments":
+        count, weight, mean, fine, m2, cross = arrays
+        return cls(count, weight, mean, fine, m2, cross, is_square)
 
     def partner(self, array: Floats) -> Floats:
         return array.T if self.is_square else array[::-1]
@@ -67,7 +73,7 @@ class Moments:
             rows, columns = array.shape
             return array[sides % rows, sides[::-1] % columns] * known
 
-        return Moments(*map(pick, self.arrays()), is_square=False)
+        return Moments.of(map(pick, self.arrays()), is_square=False)
 
     def arrays(self) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats]:
         return self.count, self.weight, self.mean, self.fine, self.m2, self.cross

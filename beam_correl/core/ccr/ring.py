@@ -1,5 +1,6 @@
 """The CCRs of the newest m segments."""
 
+from beam_correl.core.ccr.columns import Columns
 from beam_correl.core.ccr.forms import Ccr, DenseCcr
 from beam_correl.core.ccr.window import Window
 
@@ -11,13 +12,14 @@ class Ring:
     a window costs three merges, and its rounding does not depend on when the ring was last restored.
     """
 
-    def __init__(self, size: int, segments: dict[int, Ccr] | None = None) -> None:
+    def __init__(self, size: int, segments: dict[int, Ccr] | None = None, columns: Columns | None = None) -> None:
         self._size = size
         self.segments: dict[int, Ccr] = dict(sorted((segments or {}).items()))
+        self.columns = columns or Columns()
         self._sums: dict[tuple[int, int], DenseCcr] = {}  # by first and last segment
 
     def copy(self) -> "Ring":
-        ring = Ring(self._size, self.segments)
+        ring = Ring(self._size, self.segments, self.columns)
         ring._sums = dict(self._sums)
         return ring
 
@@ -31,7 +33,7 @@ class Ring:
         dense = {number: ccr for number, ccr in self.segments.items() if isinstance(ccr, DenseCcr)}
         if len(dense) < len(self.segments):
             self._sums.clear()
-            return Window(list(self.segments.values()))
+            return Window(list(self.segments.values()), self.columns)
         numbers = list(dense)
         meeting = numbers[-1] - numbers[-1] % self._size
         older, newer = [n for n in numbers if n < meeting], [n for n in numbers if n >= meeting]

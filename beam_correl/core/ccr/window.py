@@ -8,10 +8,12 @@ import numpy as np
 
 from beam_correl.core.arrays import Floats, Ints
 from beam_correl.core.block import Names, select, union
+from beam_correl.core.ccr.columns import Columns
 from beam_correl.core.ccr.forms import Ccr, DenseCcr, FactorCcr
 from beam_correl.core.ccr.moments import SMALLEST, Moments
-from beam_correl.core.ccr.profile import DensePart, Profile, RowsPart
-from beam_correl.core.parallel import for_each, row_chunks
+from beam_correl.core.ccr.parts import DensePart, RowsPart, by_partner
+from beam_correl.core.ccr.profile import Profile
+from beam_correl.core.parallel import for_each
 
 _SAMPLE_FOR_AUTOCORRELATION = 256
 _FEWEST_TO_JUDGE_A_JUMP = 30
@@ -20,14 +22,16 @@ _FEWEST_TO_JUDGE_A_JUMP = 30
 class Window:
     """Streams are referred to by their index in `streams`: all that have a value in the window."""
 
-    def __init__(self, ccrs: Sequence[Ccr]) -> None:
+    def __init__(self, ccrs: Sequence[Ccr], columns: Columns | None = None) -> None:
+        """With the `columns` that served the window before, this one is quick, and that one is spent."""
         self.streams = union([ccr.streams for ccr in ccrs])
         self.start, self.end, self.clock = ccrs[0].start, ccrs[-1].end, ccrs[0].clock
         self._parts: list[RowsPart | DensePart] = []
         for _, alike in groupby(ccrs, type):
             run = list(alike)
             if factors := [ccr for ccr in run if isinstance(ccr, FactorCcr)]:
-                self._parts.append(RowsPart(factors, self.streams))
+                self._parts.append(RowsPart(factors, self.streams, columns or Columns()))
+                columns = None
             else:
                 self._parts.append(
                     DensePart(reduce(DenseCcr.followed_by, (c.dense() for c in run)), self.streams)
@@ -39,12 +43,8 @@ class Window:
             self._factors.append(ccrs[0].fading.after(newer, self.end - part.end))
 
     @cached_property
-    def _profiles(self) -> list[Profile]:
-        return [part.profile() for part in self._parts]
-
-    @cached_property
     def profile(self) -> Profile:
-        profiles = self._profiles
+        profiles = [part.profile for part in self._parts]
         return profiles[0] if len(profiles) == 1 else Profile.joined(profiles, self._factors)
 
     def effective_ticks(self, streams: Ints) -> float:
@@ -71,8 +71,8 @@ class Window:
 
     def jumpy_streams(self) -> Names:
         """The streams whose variance is mostly one tick, such as a stock split."""
-        parts = zip(self._parts, self._profiles, self._factors, strict=True)
-        peak = reduce(np.maximum, (part.peaks(profile) * factor for part, profile, factor in parts))
+        parts = zip(self._parts, self._factors, strict=True)
+        peak = reduce(np.maximum, (part.peaks() * factor for part, factor in parts))
         m2, count = self.profile.m2, self.profile.count
         return select(self.streams, (peak > m2 / 2) & (m2 > 0) & (count >= _FEWEST_TO_JUDGE_A_JUMP))
 
@@ -80,9 +80,8 @@ class Window:
         """Weighted Pearson for each pair, over the ticks at which both have a value; NaN if undefined."""
         result = np.empty(len(streams))
         is_plain = np.zeros(len(streams), bool)
-        if len(self._parts) == 1 and isinstance(self._parts[0], RowsPart) and self.ticks >= 3:
-            is_whole = (self.profile.count == self.ticks) & (self.profile.m2 > 0)
-            is_plain = is_whole[streams] & is_whole[partners]
+        if (is_exact := self.profile.is_exact) is not None and self.ticks >= 3:
+            is_plain = is_exact[streams] & is_exact[partners]
             result[is_plain] = self._dot_products(streams[is_plain], partners[is_plain])
         if not is_plain.all():
             pairs = streams[~is_plain], partners[~is_plain]
@@ -93,13 +92,12 @@ class Window:
         return np.where((streams == partners) & ~np.isnan(result), 1.0, result)
 
     def _dot_products(self, streams: Ints, partners: Ints) -> Floats:
-        """Without gaps the vectors are enough: summed in float64, their rounding costs under 2e-7."""
+        """Without gaps the vectors are enough: summed in float64, their rounding costs under 5e-7."""
         vectors, result = self.profile.vectors, np.empty(len(streams))
 
-        def multiply(pairs: slice) -> None:
-            products = vectors.take(streams[pairs], axis=0)
-            products *= vectors.take(partners[pairs], axis=0)
-            result[pairs] = products.sum(axis=1, dtype=np.float64)
+        def multiply(job: tuple[int, Ints]) -> None:
+            partner, pairs = job
+            result[pairs] = vectors.dots(streams[pairs], vectors[partner : partner + 1].astype(np.float64))[:, 0]
 
-        for_each(multiply, row_chunks(len(streams), self.ticks), len(streams) * self.ticks)
+        for_each(multiply, by_partner(partners, self.ticks), len(streams) * self.ticks)
         return np.clip(result, -1, 1)

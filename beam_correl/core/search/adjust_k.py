@@ -25,14 +25,12 @@ class AdjustK:
         self._fewest, self._most = (min(bound, len(loadings)) for bound in (fewest, most))
         self._seed = seed
 
-    def is_worthwhile(self, steps: int, thorough: bool) -> bool:
-        """A quick look, which spares most windows the search. Only a thorough one weighs close calls."""
+    def is_worthwhile(self, steps: int) -> bool:
+        """A quick look, which spares most windows the search."""
         self._propose(steps, polish=0)
         splits, merges, k = self._splits, self._merges, self.partition.k
-        if not self._fewest <= k <= self._most or self._plain_splits() or self._plain_merges():
+        if self._plain_merges():
             return True
-        if not thorough:
-            return False
         pair = merges.closest()
         return bool(
             (k < self._most and (splits.gain > splits.price / 2).any())

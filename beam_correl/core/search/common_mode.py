@@ -4,12 +4,14 @@ import numpy as np
 
 from beam_correl.core.arrays import Floats
 from beam_correl.core.parallel import for_each, row_chunks
+from beam_correl.core.vectors import Vectors
 
 _TOLERATED_SHARE = 0.14  # of the streams' variance
 _MOST_DAMPING = 0.45
+_LEAST_DAMPING = 0.2  # less is not worth a pass
 
 
-def damped(vectors: Floats, total: Floats, remove: bool) -> tuple[Floats, float]:
+def damped(vectors: Vectors, total: Floats, remove: bool) -> tuple[Vectors, float]:
     """Shrink the part of each vector along `total`, the sum of all; with `remove`, take it out.
 
     Otherwise only a strong mode is damped, and only as far as every stream follows it: a mode that
@@ -18,20 +20,19 @@ def damped(vectors: Floats, total: Floats, remove: bool) -> tuple[Floats, float]
     """
     length = float(np.linalg.norm(total))
     share = min((length / len(vectors)) ** 2, 0.999)
-    if share < (1e-8 if remove else _TOLERATED_SHARE):
+    if share < 1e-8:
+        return vectors, 0.0
+    needed = 1 - (_TOLERATED_SHARE / (1 - _TOLERATED_SHARE) * (1 - share) / share) ** 0.5
+    if not remove and needed < _LEAST_DAMPING:
         return vectors, 0.0
     mode = total / length
-    loadings = vectors @ mode
-    if remove:
-        damping = 1.0
-    else:
-        needed = 1 - (_TOLERATED_SHARE / (1 - _TOLERATED_SHARE) * (1 - share) / share) ** 0.5
-        lowest_decile = np.partition(loadings, len(loadings) // 10)[len(loadings) // 10]
-        unanimity = min((lowest_decile / share**0.5 - 0.2) / 0.3, 1)
-        damping = min(needed, _MOST_DAMPING) * float(unanimity)
-        if damping < 0.2:  # too little to be worth a pass
-            return vectors, 0.0
-    result = np.empty_like(vectors)
+    loadings = vectors.all_dots(mode[None])[:, 0]
+    lowest_decile = float(np.partition(loadings, len(loadings) // 10)[len(loadings) // 10])
+    unanimity = min((lowest_decile / share**0.5 - 0.2) / 0.3, 1)
+    damping = 1.0 if remove else min(needed, _MOST_DAMPING) * unanimity
+    if damping < _LEAST_DAMPING:
+        return vectors, 0.0
+    result = np.empty((len(vectors), vectors.width), np.float32)
 
     def damp(rows: slice) -> None:
         rest = vectors[rows] - np.outer(damping * loadings[rows], mode)
@@ -40,5 +41,5 @@ def damped(vectors: Floats, total: Floats, remove: bool) -> tuple[Floats, float]
         rest[nothing_left], lengths[nothing_left] = mode, 1
         np.divide(rest, lengths, out=result[rows])
 
-    for_each(damp, row_chunks(*vectors.shape), vectors.size)
-    return result, 0.0 if remove else share * damping * (2 - damping)
+    for_each(damp, row_chunks(*result.shape), vectors.size)
+    return Vectors.of(result), 0.0 if remove else share * damping * (2 - damping)

@@ -55,5 +55,5 @@ def with_copies(found: Partition, whole: Partition, original: Ints, penalty: Pen
     labels[alone] = found.k + np.arange(len(alone))
     signs = None
     if found.signs is not None:
-        signs = np.copysign(1, found.signs[family] * np.vecdot(whole.vectors, whole.vectors[original]))
+        signs = np.copysign(1, found.signs[family] * whole.vectors.paired_dots(slice(None), whole.vectors[original]))
     return Partition(whole.vectors, labels[family], signs)

@@ -11,8 +11,9 @@ from beam_correl.core.search.adjust_k import AdjustK
 from beam_correl.core.search.common_mode import damped
 from beam_correl.core.search.partition import Partition
 from beam_correl.core.search.penalty import Penalty
+from beam_correl.core.vectors import Vectors
 
-_LOOKS_PER_HORIZON = 12
+_LOOKS_PER_HORIZON = 8  # at least; k-means runs in every window, but k cannot change much faster
 
 
 @dataclass(frozen=True)
@@ -25,14 +26,14 @@ class WarmStart:
 
 
 def find_clusters(
-    vectors: Floats,
+    vectors: Vectors,
     effective_ticks: float,
     options: SearchOptions,
     start: WarmStart | None = None,
     segment: int = 0,
     segments_per_horizon: int = 1,
 ) -> tuple[Partition, Floats]:
-    """Cluster float32 unit vectors. Returns the partition, and the loadings for the next warm start.
+    """Returns the partition, and the loadings for the next warm start.
 
     The less the window has moved since `start`, the less searching it gets. `segment` seeds the search.
     """
@@ -40,7 +41,7 @@ def find_clusters(
     fewest, most = options.k or options.min_k or 1, options.k or options.max_k or MAX_K
     is_cold = start is None or not (start.clusters >= 0).any()
     if start is None or is_cold:
-        signs = np.copysign(1, vectors @ vectors[0]) if options.absolute else None
+        signs = np.copysign(1, vectors.all_dots(vectors[:1])[:, 0]) if options.absolute else None
         plain, loadings = Partition(vectors, np.zeros(count, np.intp), signs), np.zeros(count, np.float32)
     else:
         plain, loadings = _continued(vectors, start, options.absolute), start.loadings
@@ -48,30 +49,30 @@ def find_clusters(
         guess = np.random.default_rng(seed).standard_normal(count, np.float32)
         loadings = np.where(loadings == 0, guess / np.float32(count**0.5), loadings)
 
-    total = vectors.sum(axis=0) if options.absolute else plain.sums.sum(axis=0)
+    total = vectors.sum() if options.absolute else plain.sums.sum(axis=0)
     steered, damped_share = damped(vectors, total, options.remove_common_mode)
     penalty = Penalty(count, effective_ticks, damped_share)
     partition = plain if steered is vectors else Partition(steered, plain.labels, plain.signs)
     search = AdjustK(partition.refined(penalty.chance), loadings, penalty, fewest, most, seed)
-    steps = max(1, _LOOKS_PER_HORIZON // 2 // segments_per_horizon)
-    thorough = segment % max(1, segments_per_horizon // _LOOKS_PER_HORIZON) == 0
-    if is_cold or search.is_worthwhile(steps, thorough):
+    steps = max(1, _LOOKS_PER_HORIZON // segments_per_horizon)
+    is_due = segment % max(1, segments_per_horizon // _LOOKS_PER_HORIZON) == 0
+    if is_cold or not fewest <= partition.k <= most or (is_due and search.is_worthwhile(steps)):
         start_from = (options.initial_k or 1) if is_cold else 1
         partition, loadings = _adjusted(search, penalty, fewest, most, seed, start_from)
     else:
         partition, loadings = search.partition, search.loadings
-    return partition if steered is vectors else Partition(
-        vectors, partition.labels, partition.signs
-    ), loadings
+    if steered is not vectors:
+        partition = Partition(vectors, partition.labels, partition.signs)
+    return partition, loadings
 
 
-def _continued(vectors: Floats, start: WarmStart, absolute: bool) -> Partition:
+def _continued(vectors: Vectors, start: WarmStart, absolute: bool) -> Partition:
     known = start.clusters >= 0
     labels = start.clusters[known] - start.clusters[known].min()
     signs = start.signs[known] if absolute else None
     if known.all():
         return Partition(vectors, labels, signs)
-    return Partition(vectors[known], labels, signs).joined_by(vectors, known)
+    return Partition(vectors.subset(np.flatnonzero(known)), labels, signs).joined_by(vectors, known)
 
 
 def _adjusted(
@@ -86,7 +87,7 @@ def _adjusted(
         return search.partition, search.loadings
     signs = None if whole.signs is None else whole.signs[distinct]
     penalty = replace(penalty, streams=len(distinct))
-    partition = Partition(whole.vectors[distinct], whole.labels[distinct], signs).refined(penalty.chance)
+    partition = Partition(whole.vectors.subset(distinct), whole.labels[distinct], signs).refined(penalty.chance)
     search = AdjustK(partition, search.loadings[distinct], penalty, fewest, most, seed)
     search.run(start_from)
     restored = copies.with_copies(search.partition, whole, original, penalty, most)

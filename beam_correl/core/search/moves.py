@@ -7,7 +7,7 @@ import numpy as np
 
 from beam_correl.core.arrays import Flags, Floats, Ints
 from beam_correl.core.parallel import for_each
-from beam_correl.core.search.partition import Partition, misfit, products, strength
+from beam_correl.core.search.partition import Partition, misfit, strength
 from beam_correl.core.search.penalty import Penalty
 
 _BIRTH_SAMPLE = 1024
@@ -145,7 +145,7 @@ def with_births(partition: Partition, penalty: Penalty, most: int, rng: np.rando
     if len(loose) > _BIRTH_SAMPLE:
         loose = np.sort(rng.choice(loose, _BIRTH_SAMPLE, replace=False))
     rows = partition.vectors[loose]
-    correlations = products(rows, rows)
+    correlations = partition.vectors.subset(loose).all_dots(rows)
     closeness = correlations if partition.signs is None else np.abs(correlations)
     explained = np.outer(fits[loose], fits[loose])
     linked = (closeness > penalty.surprise + explained / 2) & penalty.stands_apart(closeness, explained)

@@ -6,10 +6,11 @@ import numpy as np
 
 from beam_correl.core.arrays import Flags, Floats, Ints
 from beam_correl.core.parallel import for_each, row_chunks
+from beam_correl.core.vectors import Vectors
 
 TIE = 1e-5  # correlations this close are equal, so that rounding decides nothing
 _MAX_ROUNDS = 30
-_PRODUCT_CELLS = 500_000
+_SMALL = 2_000_000  # multiplications; below this, one product beats a call per cluster
 _TINY = 1e-12
 
 
@@ -30,21 +31,6 @@ def members_of(labels: Ints) -> list[Ints]:
     return [order[start:end] for start, end in zip([0, *edges], edges, strict=False)]
 
 
-def renumber(labels: Ints) -> Ints:
-    """Close the holes that emptied clusters leave."""
-    return (np.bincount(labels) > 0).cumsum()[labels] - 1
-
-
-def products(vectors: Floats, others: Floats) -> Floats:
-    result = np.empty((len(vectors), len(others)), np.float32)
-
-    def multiply(rows: slice) -> None:
-        np.matmul(vectors[rows], others.T, out=result[rows])
-
-    for_each(multiply, row_chunks(*vectors.shape, _PRODUCT_CELLS), vectors.size)
-    return result
-
-
 class Partition:
     """Streams with a cluster each, numbered from 0.
 
@@ -52,11 +38,11 @@ class Partition:
     which turns the stream to face its cluster.
     """
 
-    def __init__(self, vectors: Floats, labels: Ints, signs: Floats | None = None) -> None:
+    def __init__(self, vectors: Vectors, labels: Ints, signs: Floats | None = None) -> None:
         self.vectors = vectors
-        self.labels = renumber(labels)
-        self.signs = signs
-        self.sizes = np.bincount(self.labels)
+        self.labels, self.signs, self.sizes = labels, signs, np.bincount(labels)
+        if not self.sizes.all():  # close the holes that emptied clusters leave
+            self.labels, self.sizes = ((self.sizes > 0).cumsum() - 1)[labels], self.sizes[self.sizes > 0]
         self.k = len(self.sizes)
 
     @cached_property
@@ -65,21 +51,23 @@ class Partition:
 
     def rows(self, streams: Ints) -> Floats:
         """A copy of these streams' vectors, facing their clusters."""
-        rows = self.vectors.take(streams, axis=0)
+        rows = self.vectors[streams]
         if self.signs is not None:
             rows *= self.signs[streams, None]
         return rows
 
     @cached_property
     def sums(self) -> Floats:
-        sums = np.zeros((self.k, self.vectors.shape[1]), np.float32)
-        weights = np.ones(len(self.labels), np.float32) if self.signs is None else self.signs
-        clusters = self.members
+        vectors, signs = self.vectors, self.signs
+        if self.k * vectors.size < _SMALL:
+            is_member = np.arange(self.k)[:, None] == self.labels
+            return vectors.sum(weights=is_member if signs is None else is_member * signs)
+        sums, clusters = np.zeros((self.k, vectors.width), np.float32), self.members
 
         def add_up(cluster: int) -> None:
-            members = clusters[cluster]
-            for chunk in row_chunks(len(members), sums.shape[1]):
-                sums[cluster] += weights[members[chunk]] @ self.vectors.take(members[chunk], axis=0)
+            for chunk in row_chunks(len(clusters[cluster]), vectors.width):
+                members = clusters[cluster][chunk]
+                sums[cluster] += vectors.sum(members, None if signs is None else signs[members])
 
         for_each(add_up, range(self.k), self.vectors.size)
         return sums
@@ -98,9 +86,9 @@ class Partition:
         own, sums = np.empty(len(self.labels)), self.sums
 
         def multiply(rows: slice) -> None:
-            own[rows] = np.vecdot(self.vectors[rows], sums.take(self.labels[rows], axis=0))
+            own[rows] = self.vectors.paired_dots(rows, sums.take(self.labels[rows], axis=0))
 
-        for_each(multiply, row_chunks(*self.vectors.shape), self.vectors.size)
+        for_each(multiply, row_chunks(len(own), self.vectors.width), self.vectors.size)
         return own if self.signs is None else own * self.signs
 
     @cached_property
@@ -118,9 +106,9 @@ class Partition:
     def relabelled(self, labels: Ints) -> "Partition":
         return Partition(self.vectors, labels, self.signs)
 
-    def joined_by(self, vectors: Floats, is_member: Flags) -> "Partition":
+    def joined_by(self, vectors: Vectors, is_member: Flags) -> "Partition":
         """Extend to all of `vectors`: those that are not members yet join their nearest cluster."""
-        scores = products(vectors[~is_member], self.centres)
+        scores = vectors.subset(np.flatnonzero(~is_member)).all_dots(self.centres)
         best = (scores if self.signs is None else np.abs(scores)).argmax(axis=1)
         labels = np.empty(len(vectors), np.intp)
         labels[is_member], labels[~is_member] = self.labels, best
@@ -136,52 +124,69 @@ class Partition:
         A correlation under `chance` takes no stream into a much smaller cluster, or unrelated streams
         would swamp every small one.
         """
-        current = self
+        if self.k == 1 and self.signs is None:
+            return self
+        current, count = self, len(self.labels)
+        margins = np.zeros(count, np.float32)  # by how much, at least, a stream prefers its own cluster
         for _ in range(rounds):
-            following = current._reassigned(chance)
+            unsure = np.flatnonzero(margins <= 0)
+            held, best, offered = current._offers(None if 2 * len(unsure) > count else unsure)
+            if len(held) == count:
+                unsure = np.arange(count)
+                current.own = held * np.sqrt(current.squares)[current.labels]
+            margins[unsure] = held - (offered if self.signs is None else np.abs(offered))
+            wishes = np.flatnonzero(margins[unsure] < -TIE)
+            if not len(wishes):
+                break
+            following = current._moved(unsure[wishes], best[wishes], offered[wishes], chance)
             if following is current:
                 break
+            # No correlation with a centre changes by more than the centre has moved.
+            drift = np.linalg.norm(following.centres - current.centres, axis=1)
+            margins -= drift[current.labels] + drift.max()
             current = following
         return current
 
-    def _reassigned(self, chance: float) -> "Partition":
-        if self.k == 1 and self.signs is None:
-            return self
-        held, best, offered = self._offers()
-        self.own = held * np.sqrt(self.squares)[self.labels]
-        appeal = offered if self.signs is None else np.abs(offered)
-        moves = appeal > held + TIE
-        if moves.any():
-            moves &= (appeal > chance) | (4 * self.sizes[best] >= self.sizes[self.labels])
-            for emptied in np.flatnonzero(np.bincount(self.labels[~moves], minlength=self.k) == 0):
-                moves[self.members[emptied][held[self.members[emptied]].argmax()]] = False
-        moved = np.flatnonzero(moves)
-        if not len(moved):
-            return self
-        signs = None if self.signs is None else np.where(moves, np.copysign(1, offered), self.signs)
-        following = Partition(self.vectors, np.where(moves, best, self.labels), signs)
-        if len(moved) * self.k < 8 * len(moves):  # cheaper than adding everything up again
-            clusters = np.arange(self.k)[:, None]
-            arrivals = (clusters == best[moved]).astype(np.float32) @ following.rows(moved)
-            departures = (clusters == self.labels[moved]).astype(np.float32) @ self.rows(moved)
-            following.sums = self.sums + arrivals - departures
-        return following
+    def _offers(self, streams: Ints | None) -> tuple[Floats, Ints, Floats]:
+        """Correlation with the own centre, the nearest other centre, and correlation with that.
 
-    def _offers(self) -> tuple[Floats, Ints, Floats]:
-        """Each stream's correlation with its own centre, the nearest centre, and the correlation with that."""
-        count = len(self.labels)
-        held, best, offered = (
-            np.empty(count, np.float32),
-            np.empty(count, np.intp),
-            np.empty(count, np.float32),
-        )
-        centres = self.centres
+        With signs, the own centre's mirror image counts as another.
+        """
+        which = slice(None) if streams is None else streams
+        labels, centres = self.labels[which], self.centres
+        signs = None if self.signs is None else self.signs[which]
+        held, offered = np.empty((2, len(labels)), np.float32)
+        best = np.empty(len(labels), np.intp)
 
         def score(rows: slice) -> None:
-            scores = self.vectors[rows] @ centres.T
+            scores = self.vectors.dots(rows if streams is None else streams[rows], centres)
             each = np.arange(len(scores))
-            best[rows] = (scores if self.signs is None else np.abs(scores)).argmax(axis=1)
-            held[rows], offered[rows] = scores[each, self.labels[rows]], scores[each, best[rows]]
+            own = scores[each, labels[rows]]
+            held[rows] = own if signs is None else own * signs[rows]
+            scores[each, labels[rows]] = -2 if signs is None else own * (held[rows] < 0)
+            best[rows] = (scores if signs is None else np.abs(scores)).argmax(axis=1)
+            offered[rows] = scores[each, best[rows]]
 
-        for_each(score, row_chunks(*self.vectors.shape, _PRODUCT_CELLS), self.vectors.size)
-        return held if self.signs is None else held * self.signs, best, offered
+        self.vectors.in_chunks(score, len(labels))
+        return held, best, offered
+
+    def _moved(self, streams: Ints, targets: Ints, offered: Floats, chance: float) -> "Partition":
+        origins = self.labels[streams]
+        appeal = offered if self.signs is None else np.abs(offered)
+        allowed = (appeal > chance) | (4 * self.sizes[targets] >= self.sizes[origins])
+        for emptied in np.flatnonzero(np.bincount(origins[allowed], minlength=self.k) == self.sizes):
+            allowed[np.where(origins == emptied, appeal, np.inf).argmin()] = False
+        if not allowed.any():
+            return self
+        streams, targets, origins = streams[allowed], targets[allowed], origins[allowed]
+        labels, signs = self.labels.copy(), None if self.signs is None else self.signs.copy()
+        labels[streams] = targets
+        if signs is not None:
+            signs[streams] = np.copysign(1, offered[allowed])
+        following = Partition(self.vectors, labels, signs)
+        if len(streams) * self.k < 8 * len(labels):  # cheaper than adding everything up again
+            clusters = np.arange(self.k)[:, None]
+            arrivals = (clusters == targets).astype(np.float32) @ following.rows(streams)
+            departures = (clusters == origins).astype(np.float32) @ self.rows(streams)
+            following.sums = self.sums + arrivals - departures
+        return following
