@@ -13,7 +13,7 @@ def add_options(parser: ArgumentParser, declared: Any, title: str, skip: Collect
     for field in fields(declared):
         if field.name in skip:
             continue
-        settings = dict(field.metadata["argparse"], dest=field.name, default=None)
+        settings: dict[str, Any] = dict(field.metadata["argparse"], dest=field.name, default=None)
         if field.default is MISSING:
             settings["required"] = True
         elif field.default is False:

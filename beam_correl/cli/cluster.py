@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
+from beam_correl.cli import follow, remote
 from beam_correl.cli.arguments import add_options, read_options
 from beam_correl.cli.startup import import_beam, progress_bar
 from beam_correl.cli.summary import print_summary
@@ -22,10 +23,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace the results in the folder")
     add_options(parser, Options, "clustering")
     add_options(parser, ReadOptions, "reading")
+    follow.add_arguments(parser)
+    remote.add_arguments(parser)
 
 
 def run(arguments: Namespace) -> None:
     options, reading = read_options(arguments, Options), read_options(arguments, ReadOptions)
+    if remote.is_wanted(arguments):
+        return remote.run(arguments, options, reading)
+    if follow.is_wanted(arguments):
+        return follow.run(arguments, options, reading)
     output, outcome = OutputFolder(arguments.output), Outcome(options)
     with (
         open_archive(arguments.inputs, reading) as archive,

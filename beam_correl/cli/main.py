@@ -12,7 +12,11 @@ from beam_correl.core.errors import InputError
 _COMMANDS = {
     "cluster": "find which streams move together, window by window",
     "show": "print the clusters of a window, a stream's history, or its neighbours",
+    "report": "write the HTML report of a folder of results again",
     "inspect": "print how an input is understood",
+    "index": "summarise streams into a store, for clustering on demand",
+    "query": "cluster over any horizon, from a store",
+    "records": "cluster the records of one stream with a published algorithm",
 }
 
 

@@ -115,6 +115,10 @@ def positions(names: Sequence[str], within: Names) -> Ints:
     return np.fromiter((index.get(name, -1) for name in names), np.intp, len(names))
 
 
+def has_values(values: Floats, axis: int) -> Flags:
+    return np.asarray(~np.isnan(values).all(axis=axis))
+
+
 def select(names: Names, keep: Flags) -> Names:
     return names if keep.all() else tuple(names[i] for i in np.flatnonzero(keep).tolist())
 

@@ -26,8 +26,16 @@ class Clustering:
 
     def warm_start(self, streams: Names) -> WarmStart:
         source = positions(streams, self.result.assignments.streams)
-        arrays = (self.result.assignments.cluster, -1), (self.signs, 1), (self.loadings, 0)
-        return WarmStart(*(np.append(array, array.dtype.type(fill))[source] for array, fill in arrays))
+        is_new = source < 0
+        if is_new.all():
+            return WarmStart(source, np.ones(len(source), np.float32), np.zeros(len(source), np.float32))
+        clusters, signs, loadings = (
+            self.result.assignments.cluster[source],
+            self.signs[source],
+            self.loadings[source],
+        )
+        clusters[is_new], loadings[is_new] = -1, 0
+        return WarmStart(clusters, signs, loadings)
 
 
 def cluster_window(

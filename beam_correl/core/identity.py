@@ -24,6 +24,10 @@ def follow(
     or -1. `old_sizes` has every previous cluster, even one whose streams have all gone.
     """
     sizes = np.bincount(labels).tolist()
+    id_of = np.empty(len(sizes), np.int64)
+    id_of[labels] = before
+    if sorted(id_of.tolist()) == sorted(old_sizes) and (id_of[labels] == before).all():
+        return id_of, []
     known = before >= 0
     pairs, counts = np.unique(before[known] * len(sizes) + labels[known], return_counts=True)
     first_member = np.full(len(sizes), len(labels))

@@ -75,7 +75,10 @@ class CorrelModel:
 
     def restore(self, snapshot: Snapshot) -> None:
         segments = {int(number): ccr for number, ccr in snapshot.parts.items()}
-        self._head, self.ring = snapshot.head, Ring(self._options.segments_per_horizon, segments, snapshot.cache)
+        self._head, self.ring = (
+            snapshot.head,
+            Ring(self._options.segments_per_horizon, segments, snapshot.cache),
+        )
 
     def _buckets(self, place: Place) -> int | None:
         bucket, segment = self._options.bucket, self._options.segment_length

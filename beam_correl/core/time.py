@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import timedelta
-from enum import StrEnum
+from enum import Enum
 from fractions import Fraction
 from numbers import Integral
 
@@ -24,7 +24,7 @@ _UNITS = {
 }
 
 
-class Clock(StrEnum):
+class Clock(Enum):
     """What an input's times mean."""
 
     TICKS = "ticks"  # plain numbers

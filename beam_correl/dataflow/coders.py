@@ -66,9 +66,13 @@ class ValueCoder(beam.coders.Coder):
         return cls()
 
 
+class Opaque:
+    """A type hint that picks `ValueCoder`. Beam pickles what has no hint, even just to sample its size."""
+
+
 def register(*kinds: type) -> None:
     for kind in kinds:
         beam.coders.registry.register_coder(kind, ValueCoder)
 
 
-register(Block, Rows, Segment, WindowResult)
+register(Opaque, Block, Rows, Segment, WindowResult)

@@ -11,7 +11,7 @@ from beam_correl.core.ccr.forms import Ccr, DenseCcr, FactorCcr, Fading, combine
 from beam_correl.core.model import SegmentCcr
 from beam_correl.core.options import Options
 from beam_correl.core.series.segmenter import Place, Segment
-from beam_correl.dataflow.coders import ValueCoder, register
+from beam_correl.dataflow.coders import Opaque, ValueCoder, register
 from beam_correl.dataflow.fold import Action, Turn
 
 register(DenseCcr, FactorCcr)
@@ -62,7 +62,7 @@ class SummariseSegments(beam.PTransform):
             | "Blocks"
             >> beam.FlatMap(_keyed_blocks, segments.is_bounded).with_output_types(tuple[_Key, Block])
             | "Windows" >> beam.WindowInto(window.FixedWindows(1))
-            | "Ccr" >> beam.CombinePerKey(CcrCombineFn(self._options))
+            | "Ccr" >> beam.CombinePerKey(CcrCombineFn(self._options)).with_output_types(tuple[_Key, Opaque])
             | "Global" >> beam.WindowInto(window.GlobalWindows())
             | "Turns" >> beam.Map(_turn).with_output_types(Turn)
         )

@@ -10,6 +10,7 @@ from enum import IntEnum
 from typing import Any
 
 import apache_beam as beam
+from apache_beam.runners.worker.statecache import CacheAware
 from apache_beam.transforms.userstate import BagStateSpec, ReadModifyWriteStateSpec
 
 from beam_correl.core.fold import Model, Snapshot
@@ -49,6 +50,17 @@ class Cursor:
     live_parts: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True, eq=False)
+class Stored(CacheAware):
+    """A value in state. Beam's state cache would walk every stream's name in it just to weigh it."""
+
+    name: str
+    value: Any
+
+    def get_referents_for_cache(self) -> list[Any]:
+        return []
+
+
 class OrderedFold(beam.PTransform):
     """Turns → `.results`, which holds (group, result), and `.snapshots`."""
 
@@ -85,10 +97,10 @@ class _FoldFn(beam.DoFn):
     def process(
         self,
         element: tuple[str, Turn],
-        cursor_state: Any = beam.DoFn.StateParam(CURSOR),  # noqa: B008
-        early: Any = beam.DoFn.StateParam(EARLY),  # noqa: B008
-        head: Any = beam.DoFn.StateParam(HEAD),  # noqa: B008
-        parts: Any = beam.DoFn.StateParam(PARTS),  # noqa: B008
+        cursor_state: Any = beam.DoFn.StateParam(CURSOR),
+        early: Any = beam.DoFn.StateParam(EARLY),
+        head: Any = beam.DoFn.StateParam(HEAD),
+        parts: Any = beam.DoFn.StateParam(PARTS),
     ) -> Iterator[Any]:
         key, turn = element
         cursor: Cursor = cursor_state.read() or Cursor()
@@ -121,7 +133,7 @@ class _FoldFn(beam.DoFn):
             if cursor.next:
                 live = set(cursor.live_parts)
                 model.restore(
-                    Snapshot(head.read(), {name: part for name, part in parts.read() if name in live})
+                    Snapshot(head.read().value, {p.name: p.value for p in parts.read() if p.name in live})
                 )
         return model
 
@@ -161,13 +173,13 @@ def _due(cursor: Cursor, early: Any) -> list[Turn]:
 
 def _store(snapshot: Snapshot, cursor: Cursor, head: Any, parts: Any) -> None:
     """Append the new parts. A bag cannot drop one entry, so it is written anew once half of it is stale."""
-    head.write(snapshot.head)
+    head.write(Stored("head", snapshot.head))
     if len(cursor.stored_parts) >= 2 * len(snapshot.parts) > 0:
         parts.clear()
         cursor.stored_parts = []
     stored = set(cursor.stored_parts)
     for name in snapshot.parts:
         if name not in stored:
-            parts.add((name, snapshot.parts[name]))
+            parts.add(Stored(name, snapshot.parts[name]))
             cursor.stored_parts.append(name)
     cursor.live_parts = list(snapshot.parts)

@@ -25,6 +25,7 @@ class LocalJob:
         self.feed = Feed(options, checkpoint.progress.get("groups") if checkpoint else None)
         self._legs = Legs(
             lambda segments, turns: cluster_segments(segments, options, turns),
+            Segment,
             lambda segment: segment.place.sequence + (not segment.place.is_provisional),
             checkpoint,
         )

@@ -25,12 +25,13 @@ _TURNS = "turns"
 class Legs:
     """`graph` takes a PCollection of (group, item) and one of turns, and returns an OrderedFold's outputs.
 
-    `sequence_after` says which sequence number comes next after an item.
+    `item_type` must be registered in `coders`. `sequence_after` says which sequence number comes next after an item.
     """
 
     def __init__(
         self,
         graph: Callable[[beam.PCollection, beam.PCollection], Any],
+        item_type: type,
         sequence_after: Callable[[Any], int],
         checkpoint: Checkpoint | None = None,
     ) -> None:
@@ -44,6 +45,7 @@ class Legs:
         self._options = PipelineOptions([], save_main_session=False)
         pipeline = beam.Pipeline(FnApiRunner(), self._options)
         source = pipeline | beam.Impulse() | beam.FlatMap(_emit).with_outputs(_TURNS, main="items")
+        source.items.element_type = beam.typehints.Tuple[beam.typehints.Optional[str], item_type]
         source.turns.element_type = Turn
         outputs = graph(source.items, source.turns)
         _ = outputs.results | "Results" >> beam.Map(_keep_result)

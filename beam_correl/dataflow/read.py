@@ -8,6 +8,7 @@ import apache_beam as beam
 from beam_correl.core.options import Options
 from beam_correl.core.series.segmenter import Segment
 from beam_correl.io.feed import Feed
+from beam_correl.io.paths import absolute
 from beam_correl.io.sources import ReadOptions, open_archive
 
 Inputs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -19,7 +20,7 @@ class ReadArchive(beam.PTransform):
     def __init__(self, inputs: Inputs, options: Options, read_options: ReadOptions | None = None) -> None:
         super().__init__()
         listed = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-        self._inputs = [path if "://" in path else os.path.abspath(path) for path in map(os.fspath, listed)]
+        self._inputs = [absolute(path) for path in listed]
         self._options, self._read_options = options, read_options or ReadOptions()
 
     def expand(self, start: beam.pvalue.PBegin) -> beam.PCollection:

@@ -9,16 +9,9 @@ from apache_beam.transforms import window
 from beam_correl.core.block import Batch, in_time_order
 from beam_correl.core.options import Options
 from beam_correl.core.series.segmenter import Segment
-from beam_correl.dataflow.coders import ValueCoder
+from beam_correl.dataflow.coders import Opaque
 from beam_correl.dataflow.rows import GatherRowsFn
 from beam_correl.io.feed import Feed
-
-
-class _AnyBatch:
-    """A type hint that picks the coder: Beam has none for a union."""
-
-
-beam.coders.registry.register_coder(_AnyBatch, ValueCoder)
 
 
 class CutSegments(beam.PTransform):
@@ -32,7 +25,7 @@ class CutSegments(beam.PTransform):
         return (
             elements
             | "Global" >> beam.WindowInto(window.GlobalWindows())
-            | "Gather" >> beam.ParDo(GatherRowsFn()).with_output_types(tuple[str | None, _AnyBatch])
+            | "Gather" >> beam.ParDo(GatherRowsFn()).with_output_types(tuple[str | None, Opaque])
             | "ByGroup" >> beam.GroupByKey()
             | "Cut" >> beam.FlatMap(_segments, self._options).with_output_types(tuple[str | None, Segment])
         )

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from functools import cache
-from typing import Any, NamedTuple, Optional
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 import pyarrow as pa
@@ -12,14 +12,10 @@ from apache_beam.utils.timestamp import Timestamp
 from beam_correl.core.errors import InputError
 from beam_correl.core.time import Clock
 from beam_correl.io.output import OutputFolder
+from beam_correl.io.paths import absolute
 from beam_correl.io.tables import COLUMNS, TABLES, GroupResult, to_table
 
-_FIELD_TYPES = {
-    "time": Timestamp,
-    "string": Optional[str],
-    "int64": Optional[int],
-    "float64": Optional[float],
-}
+_FIELD_TYPES = {"time": Timestamp, "string": str | None, "int64": int | None, "float64": float | None}
 _BUFFERED_ROWS = 1_000_000
 
 
@@ -91,8 +87,7 @@ class WriteTables(beam.PTransform):
 
     def __init__(self, output: str | os.PathLike[str]) -> None:
         super().__init__()
-        location = os.fspath(output)
-        self._location = location if "://" in location else os.path.abspath(location)
+        self._location = absolute(output)
 
     def expand(self, results: beam.PCollection) -> beam.PCollection:
         if OutputFolder(self._location).holds_results():

@@ -1,6 +1,7 @@
 """A job's state on disk: one head file, replaced atomically, and the immutable parts that it names."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -32,16 +33,15 @@ class CheckpointFolder:
 
     def save(self, checkpoint: Checkpoint) -> None:
         """Write the parts that are new, then the head; only then remove what the head no longer names."""
-        present, needed, models = set(self.folder.names()), set(), {}
+        present, models = set(self.folder.names()), {}
         for group, snapshot in checkpoint.models.items():
             files = {name: _file_name(group, name) for name in snapshot.parts}
             for name, file in files.items():
                 if file not in present:
                     self.folder.save(file, snapshot.parts[name])
-            needed.update(files.values())
             models[group] = Snapshot(snapshot.head, dict(files))
         self.folder.save(_HEAD, replace(checkpoint, models=models))
-        self._delete_all_but(needed)
+        self._delete_all_but(models.values())
 
     def load(self, parts: bool = True) -> Checkpoint:
         """Safe while a writer is at work. Without `parts`, the snapshots hold file names in their place."""
@@ -60,14 +60,15 @@ class CheckpointFolder:
     def discard_unsaved(self) -> None:
         """Remove the parts of a save that never finished: the next run may see other data under their names."""
         models = self.load(parts=False).models.values() if self.exists() else ()
-        self._delete_all_but({file for snapshot in models for file in snapshot.parts.values()})
+        self._delete_all_but(models)
 
     def _filled(self, snapshot: Snapshot) -> Snapshot:
         return Snapshot(
             snapshot.head, {name: self.folder.load(file) for name, file in snapshot.parts.items()}
         )
 
-    def _delete_all_but(self, needed: set[str]) -> None:
+    def _delete_all_but(self, snapshots: Iterable[Snapshot]) -> None:
+        needed = {file for snapshot in snapshots for file in snapshot.parts.values()}
         for name in self.folder.names():
             if name.startswith((_PART, UNFINISHED)) and name not in needed:
                 self.folder.delete(name)

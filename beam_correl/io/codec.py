@@ -98,7 +98,9 @@ def _flatten(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, dict):
         return ["dict", [[_flatten(key, arrays), _flatten(item, arrays)] for key, item in value.items()]]
     name = _name(type(value))
-    names = getattr(value, "_fields", None) or [f.name for f in fields(value) if f.metadata.get("stored", True)]
+    names = getattr(value, "_fields", None) or [
+        f.name for f in fields(value) if f.metadata.get("stored", True)
+    ]
     return ["new", name, [], {field: _flatten(getattr(value, field), arrays) for field in names}]
 
 

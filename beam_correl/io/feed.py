@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -91,7 +92,7 @@ class Feed:
             step = length.size * min(_SLICE_SEGMENTS, max(1, most // length.size))
             edges = np.arange(0, len(starts), step)
         bounds = [*starts[edges].tolist(), len(times)]
-        for start, stop in zip(bounds, bounds[1:], strict=False):
+        for start, stop in pairwise(bounds):
             yield batch.ticks(slice(start, stop))
 
 

@@ -11,8 +11,14 @@ def resolve(path_or_uri: str | os.PathLike[str]) -> tuple[fs.FileSystem, str]:
     """The file system that holds a location, and the location's path within it. It need not exist."""
     location = os.fspath(path_or_uri)
     if "://" not in location:
-        return fs.LocalFileSystem(), os.path.abspath(os.path.expanduser(location)).replace(os.sep, "/")
+        return fs.LocalFileSystem(), absolute(location).replace(os.sep, "/")
     try:
         return fs.FileSystem.from_uri(location)
     except (ArrowException, OSError) as error:
         raise InputError(f"Cannot open {location}: {error}") from error
+
+
+def absolute(path_or_uri: str | os.PathLike[str]) -> str:
+    """A location that means the same to a worker with another working directory."""
+    location = os.fspath(path_or_uri)
+    return location if "://" in location else os.path.abspath(os.path.expanduser(location))

@@ -129,7 +129,8 @@ def test_kill_9_then_resume(command, tmp_path):
         output,
     ]
     short_legs = "job.LEG_BYTES = 1; feed._SLICE_SEGMENTS = 20; run.CHECKPOINT_SECONDS = 0.2"
-    script = f"from beam_correl.dataflow import job; from beam_correl.io import feed, run; {short_legs}; import beam_correl.__main__"
+    imports = "from beam_correl.dataflow import job; from beam_correl.io import feed, run"
+    script = f"{imports}; {short_legs}; import beam_correl.__main__"
     for files in 2, 5, 9:
         with subprocess.Popen([sys.executable, "-c", script, *words, "--resume"]) as process:
             while len(list(output.glob("windows/all-*"))) < files:

@@ -23,12 +23,12 @@ class RunningTotalInTimeOrder(beam.DoFn):
     PENDING = userstate.BagStateSpec("pending", beam.coders.FastPrimitivesCoder())
     DRAIN = userstate.TimerSpec("drain", TimeDomain.WATERMARK)
 
-    def process(self, element, pending=beam.DoFn.StateParam(PENDING), drain=beam.DoFn.TimerParam(DRAIN)):  # noqa: B008
+    def process(self, element, pending=beam.DoFn.StateParam(PENDING), drain=beam.DoFn.TimerParam(DRAIN)):
         pending.add(element[1])
         drain.set(1000)
 
     @userstate.on_timer(DRAIN)
-    def release(self, key=beam.DoFn.KeyParam, pending=beam.DoFn.StateParam(PENDING)):  # noqa: B008
+    def release(self, key=beam.DoFn.KeyParam, pending=beam.DoFn.StateParam(PENDING)):
         total = 0
         for start, value in sorted(pending.read()):
             total += value
@@ -40,7 +40,7 @@ class RunningTotal(beam.DoFn):
 
     TOTAL = userstate.CombiningValueStateSpec("total", sum)
 
-    def process(self, element, total=beam.DoFn.StateParam(TOTAL)):  # noqa: B008
+    def process(self, element, total=beam.DoFn.StateParam(TOTAL)):
         key, number = element
         total.add(int(number))
         yield key, [int(number), total.read()]

@@ -49,7 +49,9 @@ class Columns:
         ticks, end = edges[-1], ccrs[-1].end
         # A lone segment's mean is the window's, so it needs no column for the difference.
         window = self._room(edges[kept], ticks + len(ccrs) * (len(ccrs) > 1))
-        factors = np.array([c.fading.after(ticks - stop, end - c.end) for c, stop in zip(ccrs, edges[1:], strict=True)])
+        factors = np.array(
+            [c.fading.after(ticks - stop, end - c.end) for c, stop in zip(ccrs, edges[1:], strict=True)]
+        )
         count, weight, mean, m2, unfaded, exponents = self._pool(factors, window[:, ticks:])
 
         rescaled = np.flatnonzero(exponents != self._exponents) if kept else ()
@@ -74,7 +76,9 @@ class Columns:
             self._streams, self._segments = streams, []
         known = [segment.ccr for segment in self._segments]
         first = known.index(ccrs[0]) if ccrs[0] in known else len(known)
-        kept = next((i for i, (a, b) in enumerate(zip(known[first:], ccrs, strict=False)) if a is not b), None)
+        kept = next(
+            (i for i, (a, b) in enumerate(zip(known[first:], ccrs, strict=False)) if a is not b), None
+        )
         self._segments = self._segments[first:][: len(ccrs) if kept is None else kept]
         self._start += sum(ccr.ticks for ccr in known[:first])
         return len(self._segments)
@@ -105,7 +109,9 @@ class Columns:
             spread = np.einsum("ij,ij->j", between, between)
             counts[rows] = np.sum([segment.count[some] for segment in segments], axis=0)
             m2[rows], unfaded[rows] = factors @ within + spread, within.sum(axis=0) + spread
-            exponents[rows] = (np.frexp(unfaded[rows])[1] // 2 + _EXPONENT_STEP // 2) // _EXPONENT_STEP * _EXPONENT_STEP
+            exponents[rows] = (
+                (np.frexp(unfaded[rows])[1] // 2 + _EXPONENT_STEP // 2) // _EXPONENT_STEP * _EXPONENT_STEP
+            )
             if columns.shape[1]:
                 columns[rows] = _shrunk(between.T, exponents[rows])
 
@@ -128,4 +134,6 @@ def _described(ccr: FactorCcr, streams: Names) -> _Segment:
     m2 = centred.m2 * ~is_flat(centred.weight, centred.mean, centred.m2)
     arrays = (centred.count, centred.weight, centred.mean + centred.fine, m2)
     count, weight, mean, m2 = (realign(array, ccr.streams, streams, 0) for array in arrays)
-    return _Segment(ccr, count, weight, mean, m2, centred.present is None and len(ccr.streams) == len(streams))
+    return _Segment(
+        ccr, count, weight, mean, m2, centred.present is None and len(ccr.streams) == len(streams)
+    )

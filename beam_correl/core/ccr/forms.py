@@ -4,11 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import pairwise
 
 import numpy as np
 
 from beam_correl.core.arrays import Floats, Ints
-from beam_correl.core.block import Block, Names, concatenate, positions, realign, select, union
+from beam_correl.core.block import Block, Names, concatenate, has_values, positions, realign, select, union
 from beam_correl.core.ccr.measure import Centred, all_pairs
 from beam_correl.core.ccr.moments import Moments
 from beam_correl.core.errors import InputError
@@ -82,7 +83,8 @@ class FactorCcr:
             float(weights @ weights),
             all_pairs(values, centred, weights),
             roughness(values, weights),
-            values[:, [0, -1]],
+            values[:, 0].copy(),
+            values[:, -1].copy(),
             largest_square(centred.rows),
         )
 
@@ -101,7 +103,8 @@ class DenseCcr:
     squared_weight: float
     moments: Moments
     roughness: Floats
-    edges: Floats  # each stream's first and last value, to carry roughness across a join
+    first_values: Floats  # these two carry roughness across a join
+    last_values: Floats
     peaks: Floats  # the most that one tick adds to each stream's m2
 
     @property
@@ -115,8 +118,11 @@ class DenseCcr:
         streams = union([self.streams, later.streams])
         old, new = self._onto(streams), later._onto(streams)
         factor = self.fading.after(later.ticks, later.end - self.end)
-        at_join = np.array([1.0, self.fading.after(later.ticks - 1, later.end - later.start)])
-        join = roughness(np.stack([old.edges[:, 1], new.edges[:, 0]], axis=1), at_join)
+        total_roughness = old.roughness * factor + new.roughness
+        step = new.first_values - old.last_values
+        at_join = self.fading.after(later.ticks - 1, later.end - later.start)
+        total_roughness[:, 0] += at_join * np.fmax(step * step, 0)
+        total_roughness[:, 1] += at_join * (step == step)
         return DenseCcr(
             streams,
             self.clock,
@@ -127,8 +133,9 @@ class DenseCcr:
             self.weight * factor + later.weight,
             self.squared_weight * factor**2 + later.squared_weight,
             old.moments.faded(factor).merged(new.moments),
-            old.roughness * factor + join + new.roughness,
-            np.stack([old.edges[:, 0], new.edges[:, 1]], axis=1),
+            total_roughness,
+            old.first_values,
+            new.last_values,
             np.maximum(old.peaks * factor, new.peaks),
         )
 
@@ -145,7 +152,8 @@ class DenseCcr:
             streams=streams,
             moments=Moments.of(arrays, is_square=True),
             roughness=realign(self.roughness, self.streams, streams, 0),
-            edges=realign(self.edges, self.streams, streams, np.nan),
+            first_values=realign(self.first_values, self.streams, streams, np.nan),
+            last_values=realign(self.last_values, self.streams, streams, np.nan),
             peaks=realign(self.peaks, self.streams, streams, 0),
         )
 
@@ -176,9 +184,9 @@ def dense_is_cheaper(streams: int, ticks: int, segments_per_horizon: int) -> boo
 def summarise(block: Block, fading: Fading, segments_per_horizon: int, form: str | None = None) -> Ccr:
     """A block's CCR, in the cheaper form unless `form` says "dense" or "factor"."""
     if np.isnan(block.values[:, 0]).any():
-        has_values = ~np.isnan(block.values).all(axis=1)
-        if not has_values.all():
-            block = replace(block, streams=select(block.streams, has_values), values=block.values[has_values])
+        is_present = has_values(block.values, axis=1)
+        if not is_present.all():
+            block = replace(block, streams=select(block.streams, is_present), values=block.values[is_present])
     is_dense = (
         form == "dense" if form else dense_is_cheaper(len(block.streams), len(block), segments_per_horizon)
     )
@@ -191,7 +199,7 @@ def summarise(block: Block, fading: Fading, segments_per_horizon: int, form: str
 def combine(parts: Sequence[Ccr]) -> Ccr:
     """Join CCRs of separate stretches, given in any order."""
     parts = sorted(parts, key=lambda part: part.start)
-    if any(earlier.end >= later.start for earlier, later in zip(parts, parts[1:], strict=False)):
+    if any(earlier.end >= later.start for earlier, later in pairwise(parts)):
         raise InputError("Blocks overlap in time. Each must hold consecutive, whole ticks.")
     blocks = [part.block for part in parts if isinstance(part, FactorCcr)]
     if len(blocks) == len(parts):

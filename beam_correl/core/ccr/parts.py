@@ -21,7 +21,9 @@ _JITTER = 1e-9
 
 def by_partner(partners: Ints, ticks: int) -> list[tuple[int, Ints]]:
     """Pairs in batches that share a partner and fit the cache."""
-    order = np.argsort(partners.astype(np.uint16) if partners.max(initial=0) < 2**16 else partners, kind="stable")
+    order = np.argsort(
+        partners.astype(np.uint16) if partners.max(initial=0) < 2**16 else partners, kind="stable"
+    )
     starts = tick_starts(partners[order]).tolist()
     runs = (order[start:stop] for start, stop in pairwise([*starts, len(order)]))
     return [(int(partners[run[0]]), run[chunk]) for run in runs for chunk in row_chunks(len(run), ticks)]
@@ -43,7 +45,9 @@ class RowsPart:
         return [realign(ccr.block.values, ccr.streams, self._streams, np.nan) for ccr in self._ccrs]
 
     def _rows(self, which: Which) -> Floats:
-        rows = [piece[which] if isinstance(which, slice) else piece.take(which, axis=0) for piece in self._pieces]
+        rows = [
+            piece[which] if isinstance(which, slice) else piece.take(which, axis=0) for piece in self._pieces
+        ]
         return np.concatenate(rows, axis=1) if len(rows) > 1 else rows[0]
 
     def roughness(self, streams: Which) -> Floats:
@@ -76,7 +80,12 @@ class RowsPart:
 class DensePart:
     def __init__(self, ccr: DenseCcr, streams: Names) -> None:
         self._ccr, self._streams = ccr, streams
-        self.ticks, self.end, self.weight, self.squared_weight = ccr.ticks, ccr.end, ccr.weight, ccr.squared_weight
+        self.ticks, self.end, self.weight, self.squared_weight = (
+            ccr.ticks,
+            ccr.end,
+            ccr.weight,
+            ccr.squared_weight,
+        )
 
     @cached_property
     def profile(self) -> Profile:
@@ -89,7 +98,8 @@ class DensePart:
             cross = cross + square.weight * away * away.T
         rows = _factorise(cross, inverse_root(m2))
         count, weight, mean, m2, rows = map(self._aligned, (count, weight, mean + fine, m2, rows))
-        return Profile(count, weight, mean, m2, Vectors(rows, (m2 > 0).astype(np.float32)))
+        is_exact = (m2 > 0) & (square.weight.size == 1)
+        return Profile(count, weight, mean, m2, Vectors(rows, (m2 > 0).astype(np.float32)), is_exact)
 
     def roughness(self, streams: Which) -> Floats:
         return self._aligned(self._ccr.roughness)[streams]

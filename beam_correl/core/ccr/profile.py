@@ -25,7 +25,10 @@ class Profile:
     def joined(parts: Sequence["Profile"], factors: Sequence[float]) -> "Profile":
         """The parts' vectors side by side, each part having faded by its factor."""
         fading = np.array(factors)[:, None]
-        weights, within = np.stack([p.weight for p in parts]) * fading, np.stack([p.m2 for p in parts]) * fading
+        weights, within = (
+            np.stack([p.weight for p in parts]) * fading,
+            np.stack([p.m2 for p in parts]) * fading,
+        )
         weight, mean, between = pooled(weights, np.stack([part.mean for part in parts]))
         m2 = within.sum(axis=0) + np.square(between).sum(axis=0)
         scale = inverse_root(m2)
@@ -44,7 +47,7 @@ def pooled(weights: Floats, means: Floats) -> tuple[Floats, Floats, Floats]:
     heaviest = weights.argmax(axis=0)  # distances from a real mean are exactly zero for a constant stream
     base = means[heaviest[0]] if len(heaviest) == 1 else means[heaviest, np.arange(len(heaviest))]
     between = means - base
-    shift = (weights[:, 0] @ between if len(heaviest) == 1 else (weights * between).sum(axis=0))
+    shift = weights[:, 0] @ between if len(heaviest) == 1 else (weights * between).sum(axis=0)
     shift /= np.maximum(weight, SMALLEST)
     between -= shift
     between *= np.sqrt(weights)

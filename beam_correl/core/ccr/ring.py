@@ -12,7 +12,9 @@ class Ring:
     a window costs three merges, and its rounding does not depend on when the ring was last restored.
     """
 
-    def __init__(self, size: int, segments: dict[int, Ccr] | None = None, columns: Columns | None = None) -> None:
+    def __init__(
+        self, size: int, segments: dict[int, Ccr] | None = None, columns: Columns | None = None
+    ) -> None:
         self._size = size
         self.segments: dict[int, Ccr] = dict(sorted((segments or {}).items()))
         self.columns = columns or Columns()

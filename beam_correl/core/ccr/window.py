@@ -97,7 +97,9 @@ class Window:
 
         def multiply(job: tuple[int, Ints]) -> None:
             partner, pairs = job
-            result[pairs] = vectors.dots(streams[pairs], vectors[partner : partner + 1].astype(np.float64))[:, 0]
+            result[pairs] = vectors.dots(streams[pairs], vectors[partner : partner + 1].astype(np.float64))[
+                :, 0
+            ]
 
         for_each(multiply, by_partner(partners, self.ticks), len(streams) * self.ticks)
         return np.clip(result, -1, 1)

@@ -92,7 +92,7 @@ class AdjustK:
         return [c for c in splits.widest() if plain[c]][: max(0, self._most - self.partition.k)]
 
     def _plain_merges(self) -> list[tuple[int, int]]:
-        plain = self._merges.loss < self._merges.price / 2
+        plain = self._merges.plain
         return self._merges.cheapest(plain, self.partition.k - self._fewest) if plain.any() else []
 
     def _best_trial(self) -> Partition | None:

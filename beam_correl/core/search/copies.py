@@ -15,7 +15,8 @@ _BLOCK = 256
 def originals(partition: Partition, penalty: Penalty, k_is_fixed: bool) -> Ints:
     """For each stream, the one that it copies, or itself. A near copy matters only if k may grow."""
     count = len(partition.labels)
-    far_closer_than_members = 1 - (1 - float(np.median(partition.strengths))) / 20
+    ordinary = partition.strengths[partition.strengths < _LOOSEST_COPY]
+    far_closer_than_members = 1 - (1 - float(np.median(ordinary))) / 20 if len(ordinary) else 1
     near = max(_LOOSEST_COPY, far_closer_than_members, penalty.surprise)
     threshold = _EXACT_COPY if k_is_fixed else min(near, _EXACT_COPY)
     # Copies share a cluster and nearly a strength, so this order brings them together without n² pairs.
@@ -55,5 +56,7 @@ def with_copies(found: Partition, whole: Partition, original: Ints, penalty: Pen
     labels[alone] = found.k + np.arange(len(alone))
     signs = None
     if found.signs is not None:
-        signs = np.copysign(1, found.signs[family] * whole.vectors.paired_dots(slice(None), whole.vectors[original]))
+        signs = np.copysign(
+            1, found.signs[family] * whole.vectors.paired_dots(slice(None), whole.vectors[original])
+        )
     return Partition(whole.vectors, labels[family], signs)

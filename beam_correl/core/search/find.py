@@ -87,7 +87,9 @@ def _adjusted(
         return search.partition, search.loadings
     signs = None if whole.signs is None else whole.signs[distinct]
     penalty = replace(penalty, streams=len(distinct))
-    partition = Partition(whole.vectors.subset(distinct), whole.labels[distinct], signs).refined(penalty.chance)
+    partition = Partition(whole.vectors.subset(distinct), whole.labels[distinct], signs).refined(
+        penalty.chance
+    )
     search = AdjustK(partition, search.loadings[distinct], penalty, fewest, most, seed)
     search.run(start_from)
     restored = copies.with_copies(search.partition, whole, original, penalty, most)

@@ -21,7 +21,7 @@ class Splits:
     loadings: Floats  # each stream's place along that direction: the warm start for next time
     leaves: Flags  # the streams that would form the new cluster
     spread: Floats  # per cluster: the variance along the direction, beyond one stream's share
-    gain: Floats
+    gain: np.ndarray
     price: Floats
 
     @classmethod
@@ -99,6 +99,11 @@ class Merges:
         np.fill_diagonal(similarity, -np.inf)
         return cls(similarity, loss, penalty.between((sizes, sizes.T), (squares, squares.T), cross), opposed)
 
+    @property
+    def plain(self) -> Flags:
+        """The merges that win by so much that they need no trial."""
+        return self.loss < self.price / 2
+
     def closest(self) -> tuple[int, int]:
         return divmod(int(self.similarity.round(5).argmax()), len(self.similarity))
 
@@ -160,4 +165,17 @@ def with_births(partition: Partition, penalty: Penalty, most: int, rng: np.rando
             labels[loose[group]], free[group], k = k, False, k + 1
             if signs is not None:
                 signs[loose[group]] = np.sign(correlations[seed, group])
-    return partition if k == partition.k else Partition(partition.vectors, labels, signs)
+    if k == partition.k:
+        return partition
+
+    born, is_moved = Partition(partition.vectors, labels, signs), labels >= partition.k
+    merges = Merges.propose(born, penalty)
+    is_old = np.bincount(born.labels, is_moved) == 0
+    is_moved &= (
+        np.count_nonzero(merges.plain[:, is_old], axis=1)[born.labels] == 0
+    )  # these would be merged straight back
+    if not is_moved.any():
+        return partition
+    if signs is not None and partition.signs is not None:
+        signs = np.where(is_moved, signs, partition.signs)
+    return Partition(partition.vectors, np.where(is_moved, labels, partition.labels), signs)

@@ -9,6 +9,8 @@ import numpy as np
 from beam_correl.core.arrays import Flags, Floats
 from beam_correl.core.search.partition import strength
 
+Pair = tuple[np.ndarray, np.ndarray]
+
 _SHARE_OF_NOISE_EDGE = 0.6
 _FEW_STREAMS = 150  # below this, gains shrink faster than the noise edge does
 _UNRELATED = 0.35  # a group stands apart if it correlates with the other this much less than with itself
@@ -49,7 +51,7 @@ class Penalty:
         shared, rest = self.damped_share, 1 - self.damped_share
         return shared + rest * across < _UNRELATED * (shared + rest * within)
 
-    def between(self, sizes: tuple[Floats, Floats], squares: tuple[Floats, Floats], cross: Floats) -> Floats:
+    def between(self, sizes: Pair, squares: Pair, cross: np.ndarray) -> Floats:
         """The price of keeping two groups apart, from their sizes and the dot products of their sums.
 
         The full price is right for shades of one signal. A coherent group that is unrelated to the

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from beam_correl.core.block import Batch, Block, Rows, concatenate, tick_starts
+from beam_correl.core.block import Batch, Block, Rows, concatenate, has_values, tick_starts
 from beam_correl.core.errors import InputError
 from beam_correl.core.options import Options
 from beam_correl.core.series.resample import Resampler
@@ -36,7 +36,7 @@ class Segment:
         block = self.block
         if block.values.size <= _BLOCK_CELLS:
             return [block]
-        streams = int((~np.isnan(block.values).all(axis=1)).sum())
+        streams = int(has_values(block.values, axis=1).sum())
         pieces = -(-streams * len(block) // _BLOCK_CELLS)
         step = -(-len(block) // max(1, pieces))
         return [block.ticks(slice(start, start + step)) for start in range(0, len(block), step)]
@@ -65,9 +65,8 @@ class Segmenter:
         self._options = options
         self._length = options.segment_length
         bucket = options.bucket
-        self._state = state or SegmenterState(
-            bucket and Resampler(bucket.size, options.aggregate, options.fill)
-        )
+        resampler = Resampler(bucket.size, options.aggregate, options.fill) if bucket else None
+        self._state = state or SegmenterState(resampler)
         self._state = self.snapshot()
 
     def snapshot(self) -> SegmenterState:

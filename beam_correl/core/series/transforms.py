@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from beam_correl.core.arrays import Floats
-from beam_correl.core.block import Block, realign
+from beam_correl.core.block import Block, has_values, realign
 from beam_correl.core.time import SECOND, Clock
 
 LARGEST = 1e140  # beyond this, sums of squares overflow; such a value is a gap, like infinity
@@ -18,7 +18,7 @@ def cleaned(block: Block) -> Block:
         if block.streams and (np.vecdot(block.values, block.values) < LARGEST**2).all():
             return block
     values = without_infinities(block.values)
-    is_tick = ~np.isnan(values).all(axis=0)
+    is_tick = has_values(values, axis=0)
     block = replace(block, values=values)
     return block if is_tick.all() else block.ticks(is_tick)
 

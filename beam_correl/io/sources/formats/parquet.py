@@ -73,7 +73,9 @@ def _bundles(metadata: pq.FileMetaData, width: int) -> Iterator[tuple[list[int],
 def _read_groups(
     file: File, footers: Footers, groups: list[int], first: int, columns: Sequence[str]
 ) -> Chunk:
-    return _chunk(footers.open(file).read_row_groups(groups, columns), file.name, first)
+    parquet = footers.open(file)
+    is_tall = parquet.metadata.row_group(groups[0]).num_rows >= 4096  # a short column costs less than a task
+    return _chunk(parquet.read_row_groups(groups, columns, use_threads=is_tall), file.name, first)
 
 
 def _chunk(rows: pa.Table | pa.RecordBatch, name: str, first: int) -> Chunk:
