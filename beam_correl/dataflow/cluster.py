@@ -5,12 +5,12 @@ from typing import Any
 
 import apache_beam as beam
 
-from beam_correl.core.model import CorrelModel
 from beam_correl.core.options import Options
 from beam_correl.core.results import WindowResult
 from beam_correl.core.series.segmenter import Segment
-from beam_correl.dataflow.combine import SummariseSegments
+from beam_correl.dataflow.combine import SummariseSegments, join_pieces
 from beam_correl.dataflow.fold import OrderedFold
+from beam_correl.dataflow.metrics import MeteredModel
 from beam_correl.dataflow.sequence import CutSegments
 from beam_correl.dataflow.tables import Tables
 
@@ -42,4 +42,4 @@ def cluster_segments(
     ccrs = segments | SummariseSegments(options)
     if turns is not None:
         ccrs = (ccrs, turns) | beam.Flatten()
-    return ccrs | OrderedFold(partial(CorrelModel, options), WindowResult)
+    return ccrs | OrderedFold(partial(MeteredModel, options), WindowResult, join_pieces)

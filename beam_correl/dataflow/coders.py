@@ -3,9 +3,11 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import apache_beam as beam
+import numpy as np
 
 from beam_correl.core.block import Block, Rows
 from beam_correl.core.results import WindowResult
@@ -13,6 +15,7 @@ from beam_correl.core.series.segmenter import Segment
 from beam_correl.io import codec
 
 _TOKEN_BYTES = 8
+_SAMPLED_ITEMS = 64
 _one_run_at_a_time = threading.RLock()
 _shelf: dict[int, Any] | None = None
 
@@ -49,6 +52,26 @@ def _value_of(token: bytes) -> Any:
     return _shelf[int.from_bytes(token)]
 
 
+def encoded_size(value: Any) -> int:
+    """About how many bytes `ValueCoder` makes of a value, found without encoding it."""
+    return _TOKEN_BYTES if _shelf is not None else _size(value)
+
+
+def _size(value: Any) -> int:
+    if isinstance(value, np.ndarray):
+        return value.nbytes
+    if isinstance(value, str | bytes):
+        return len(value) + 3
+    if isinstance(value, dict):
+        return _size(list(value)) + _size(list(value.values()))
+    if isinstance(value, tuple | list):  # a long one, such as the streams' names, is sampled
+        sample = value[:: len(value) // _SAMPLED_ITEMS + 1]
+        return sum(map(_size, sample)) * len(value) // max(1, len(sample))
+    if is_dataclass(value):
+        return sum(_size(getattr(value, f.name)) for f in fields(value) if f.metadata.get("stored", True))
+    return 8
+
+
 class ValueCoder(beam.coders.Coder):
     """Raw array buffers in the versioned format of `io.codec`."""
 
@@ -59,7 +82,7 @@ class ValueCoder(beam.coders.Coder):
         return _value_of(encoded) if len(encoded) == _TOKEN_BYTES else codec.decode(encoded, "Beam's state")
 
     def estimate_size(self, value: Any) -> int:
-        return _TOKEN_BYTES if _shelf is not None else sum(map(len, codec.encode_in_pieces(value)))
+        return encoded_size(value)
 
     @classmethod
     def from_type_hint(cls, typehint: Any, registry: Any) -> "ValueCoder":

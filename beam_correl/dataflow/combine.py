@@ -7,7 +7,7 @@ import apache_beam as beam
 from apache_beam.transforms import window
 
 from beam_correl.core.block import Block
-from beam_correl.core.ccr.forms import Ccr, DenseCcr, FactorCcr, Fading, combine, summarise
+from beam_correl.core.ccr.forms import Ccr, DenseCcr, FactorCcr, Fading, combine, dense_is_cheaper, summarise
 from beam_correl.core.model import SegmentCcr
 from beam_correl.core.options import Options
 from beam_correl.core.series.segmenter import Place, Segment
@@ -16,7 +16,8 @@ from beam_correl.dataflow.fold import Action, Turn
 
 register(DenseCcr, FactorCcr)
 
-_Key = tuple[str | None, tuple[int, int, int, bool]]  # the group, and the fields of a Place
+# The group, the fields of a Place, and which of how many pieces of the segment.
+_Key = tuple[str | None, tuple[int, int, int, bool], int, int]
 
 
 class CcrCombineFn(beam.CombineFn):
@@ -50,39 +51,60 @@ class CcrCombineFn(beam.CombineFn):
 
 
 class SummariseSegments(beam.PTransform):
-    """(group, Segment) → a `Turn` that holds the segment's CCR."""
+    """(group, Segment) → `Turn`s that hold the segment's CCR. `join_pieces` makes one of several."""
 
     def __init__(self, options: Options) -> None:
         super().__init__()
         self._options = options
 
     def expand(self, segments: beam.PCollection) -> beam.PCollection:
+        combiner, per_horizon = CcrCombineFn(self._options), self._options.segments_per_horizon
+        if not segments.is_bounded:
+            # The sequencer has closed the window already, by the payload's time. A second window, by Beam's
+            # time, would drop a segment that a late element completes, and the fold would wait for ever.
+            return segments | "Ccr" >> beam.FlatMap(_live_turns, combiner, per_horizon).with_output_types(
+                Turn
+            )
         return (
             segments
-            | "Blocks"
-            >> beam.FlatMap(_keyed_blocks, segments.is_bounded).with_output_types(tuple[_Key, Block])
+            | "Blocks" >> beam.FlatMap(_stamped_blocks, per_horizon).with_output_types(tuple[_Key, Block])
             | "Windows" >> beam.WindowInto(window.FixedWindows(1))
-            | "Ccr" >> beam.CombinePerKey(CcrCombineFn(self._options)).with_output_types(tuple[_Key, Opaque])
+            | "Ccr" >> beam.CombinePerKey(combiner).with_output_types(tuple[_Key, Opaque])
             | "Global" >> beam.WindowInto(window.GlobalWindows())
-            | "Turns" >> beam.Map(_turn).with_output_types(Turn)
+            | "Turns" >> beam.MapTuple(_turn).with_output_types(Turn)
         )
 
 
-def _keyed_blocks(element: tuple[str | None, Segment], is_bounded: bool) -> Iterator[Any]:
-    """In a batch, a second of event time stands for a segment.
+def join_pieces(pieces: list[SegmentCcr]) -> SegmentCcr:
+    return SegmentCcr(pieces[0].place, combine([piece.ccr for piece in pieces if piece.ccr]))
 
-    A live source's timestamps must not move backwards, so there a segment's blocks keep the moment
-    at which they were released together.
-    """
+
+def _pieces(element: tuple[str | None, Segment], per_horizon: int) -> Iterator[tuple[_Key, list[Block]]]:
+    """The blocks to combine. Factor CCRs do not shrink as they combine, so they travel apart."""
     group, segment = element
-    place = segment.place
-    for block in segment.blocks():
-        keyed = (group, (place.sequence, place.number, place.as_of, place.is_provisional)), block
-        yield window.TimestampedValue(keyed, place.sequence) if is_bounded else keyed
+    place, blocks = segment.place, segment.blocks()
+    is_dense = dense_is_cheaper(len(segment.block.streams), len(blocks[0]), per_horizon)
+    pieces = [blocks] if is_dense else [[block] for block in blocks]
+    fields = place.sequence, place.number, place.as_of, place.is_provisional
+    return (((group, fields, index, len(pieces)), piece) for index, piece in enumerate(pieces))
 
 
-def _turn(element: tuple[_Key, Any]) -> Turn:
-    (group, fields), ccr = element
+def _stamped_blocks(element: tuple[str | None, Segment], per_horizon: int) -> Iterator[Any]:
+    """A second of event time stands for a segment."""
+    for key, blocks in _pieces(element, per_horizon):
+        yield from (window.TimestampedValue((key, block), element[1].place.sequence) for block in blocks)
+
+
+def _live_turns(
+    element: tuple[str | None, Segment], combiner: CcrCombineFn, per_horizon: int
+) -> Iterator[Turn]:
+    return (_turn(key, combiner.apply(blocks)) for key, blocks in _pieces(element, per_horizon))
+
+
+def _turn(key: _Key, ccr: Any) -> Turn:
+    group, fields, piece, pieces = key
     place = Place(*fields)
     action = Action.PREVIEW if place.is_provisional else Action.STEP
-    return Turn(group, place.sequence, action, SegmentCcr(place, ccr), ccr.nbytes if ccr else 0)
+    return Turn(
+        group, place.sequence, action, SegmentCcr(place, ccr), ccr.nbytes if ccr else 0, piece, pieces
+    )

@@ -5,20 +5,24 @@ Early items wait in state, and repeats are dropped.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.runners.worker.statecache import CacheAware
 from apache_beam.transforms.userstate import BagStateSpec, ReadModifyWriteStateSpec
 
-from beam_correl.core.fold import Model, Snapshot
+from beam_correl.core.fold import Model
 from beam_correl.dataflow.coders import ValueCoder, register
+from beam_correl.dataflow.state import Shelves, SnapshotState
 
 SNAPSHOTS = "snapshots"
 _DRAIN_BYTES = 256 * 2**20
 _CACHED_MODELS = 1024
+
+Join = Callable[[list[Any]], Any]
 
 
 class Action(IntEnum):
@@ -37,6 +41,8 @@ class Turn:
     action: Action
     item: Any = None
     nbytes: int = 0
+    piece: int = 0  # an item that is too large for one element comes as several turns
+    pieces: int = 1
 
 
 register(Turn)
@@ -46,33 +52,31 @@ register(Turn)
 class Cursor:
     next: int = 0
     early: dict[int, int] = field(default_factory=dict)  # bytes waiting, by sequence number
-    stored_parts: list[str] = field(default_factory=list)  # in the bag, whether still needed or not
-    live_parts: list[str] = field(default_factory=list)
+    pieces: dict[tuple[int, int], dict[int, int]] = field(default_factory=dict)  # of incomplete turns
+    shelves: Shelves = field(default_factory=Shelves)
 
-
-@dataclass(frozen=True, eq=False)
-class Stored(CacheAware):
-    """A value in state. Beam's state cache would walk every stream's name in it just to weigh it."""
-
-    name: str
-    value: Any
-
-    def get_referents_for_cache(self) -> list[Any]:
-        return []
+    def note(self, turn: Turn) -> None:
+        """Record a turn that has gone to wait. It counts once all of its pieces have."""
+        sizes = self.pieces.setdefault((turn.sequence, int(turn.action)), {})
+        sizes[turn.piece] = turn.nbytes
+        if len(sizes) == turn.pieces:
+            del self.pieces[turn.sequence, turn.action]
+            self.early[turn.sequence] = self.early.get(turn.sequence, 0) + sum(sizes.values())
 
 
 class OrderedFold(beam.PTransform):
-    """Turns → `.results`, which holds (group, result), and `.snapshots`."""
+    """Turns → `.results`, which holds (group, result), and `.snapshots`. `join` makes an item of its pieces."""
 
-    def __init__(self, make_model: Callable[[], Model], result_type: type) -> None:
+    def __init__(self, make_model: Callable[[], Model], result_type: type, join: Join = list) -> None:
         super().__init__()
-        self._make_model, self._result_type = make_model, result_type
+        self._make_model, self._result_type, self._join = make_model, result_type, join
 
     def expand(self, turns: beam.PCollection) -> Any:
         outputs = (
             turns
             | "ByGroup" >> beam.Map(lambda turn: (repr(turn.group), turn)).with_output_types(tuple[str, Turn])
-            | "Fold" >> beam.ParDo(_FoldFn(self._make_model)).with_outputs(SNAPSHOTS, main="results")
+            | "Fold"
+            >> beam.ParDo(_FoldFn(self._make_model, self._join)).with_outputs(SNAPSHOTS, main="results")
         )
         outputs.results.element_type = beam.typehints.Tuple[beam.typehints.Optional[str], self._result_type]
         outputs.snapshots.element_type = Turn
@@ -82,12 +86,13 @@ class OrderedFold(beam.PTransform):
 class _FoldFn(beam.DoFn):
     CURSOR = ReadModifyWriteStateSpec("cursor", ValueCoder())
     EARLY = BagStateSpec("early", ValueCoder())
-    HEAD = ReadModifyWriteStateSpec("head", ValueCoder())
+    HEAD = BagStateSpec("head", ValueCoder())
     PARTS = BagStateSpec("parts", ValueCoder())
+    MORE_PARTS = BagStateSpec("more_parts", ValueCoder())
 
-    def __init__(self, make_model: Callable[[], Model]) -> None:
+    def __init__(self, make_model: Callable[[], Model], join: Join) -> None:
         super().__init__()
-        self._make_model = make_model
+        self._make_model, self._join = make_model, join
 
     def setup(self) -> None:
         # Decoding a model for every item would cost more than the step. State stays the truth: a
@@ -101,40 +106,43 @@ class _FoldFn(beam.DoFn):
         early: Any = beam.DoFn.StateParam(EARLY),
         head: Any = beam.DoFn.StateParam(HEAD),
         parts: Any = beam.DoFn.StateParam(PARTS),
+        more_parts: Any = beam.DoFn.StateParam(MORE_PARTS),
     ) -> Iterator[Any]:
         key, turn = element
         cursor: Cursor = cursor_state.read() or Cursor()
         if turn.sequence < cursor.next:
             return
-        if turn.sequence > cursor.next and turn.action != Action.RESTORE:
+        must_wait = turn.pieces > 1 or (turn.sequence > cursor.next and turn.action != Action.RESTORE)
+        if must_wait:
             early.add(turn)
-            cursor.early[turn.sequence] = cursor.early.get(turn.sequence, 0) + turn.nbytes
-            cursor_state.write(cursor)
-            return
+            cursor.note(turn)
+            if cursor.next not in cursor.early:
+                cursor_state.write(cursor)
+                return
 
-        model = self._model(key, cursor, head, parts)
-        yield from _act(model, turn, cursor)
+        state = SnapshotState(cursor.shelves, head, (parts, more_parts))
+        model = self._model(key, cursor, state)
+        if not must_wait:
+            yield from _act(model, turn, cursor)
         while cursor.next in cursor.early:
-            for due in _due(cursor, early):
+            for due in _due(cursor, early, self._join):
                 if due.sequence == cursor.next:
                     yield from _act(model, due, cursor)
-            if not cursor.early:
+            cursor.pieces = {at: sizes for at, sizes in cursor.pieces.items() if at[0] >= cursor.next}
+            if not cursor.early and not cursor.pieces:
                 early.clear()
-        _store(model.snapshot(), cursor, head, parts)
+        state.save(model.snapshot())
         cursor_state.write(cursor)
         self._models[key] = cursor.next, model
         if len(self._models) > _CACHED_MODELS:
             del self._models[next(iter(self._models))]
 
-    def _model(self, key: str, cursor: Cursor, head: Any, parts: Any) -> Model:
+    def _model(self, key: str, cursor: Cursor, state: SnapshotState) -> Model:
         sequence, model = self._models.pop(key, (None, None))
         if model is None or sequence != cursor.next:
             model = self._make_model()
             if cursor.next:
-                live = set(cursor.live_parts)
-                model.restore(
-                    Snapshot(head.read().value, {p.name: p.value for p in parts.read() if p.name in live})
-                )
+                model.restore(state.load())
         return model
 
 
@@ -154,15 +162,13 @@ def _act(model: Model, turn: Turn, cursor: Cursor) -> Iterator[Any]:
             cursor.next += 1
 
 
-def _due(cursor: Cursor, early: Any) -> list[Turn]:
+def _due(cursor: Cursor, early: Any, join: Join) -> list[Turn]:
     """The waiting turns that follow on without a hole, as many as memory allows: a whole archive may wait."""
     stop, size = cursor.next, 0
     while stop in cursor.early and size < _DRAIN_BYTES:
         size += cursor.early[stop]
         stop += 1
-    due = sorted(
-        (t for t in early.read() if cursor.next <= t.sequence < stop), key=lambda t: (t.sequence, t.action)
-    )
+    due = list(_whole([turn for turn in early.read() if cursor.next <= turn.sequence < stop], join))
     steps = {turn.sequence for turn in due if turn.action == Action.STEP}
     for sequence in range(cursor.next, stop):
         del cursor.early[sequence]
@@ -171,15 +177,13 @@ def _due(cursor: Cursor, early: Any) -> list[Turn]:
     return due
 
 
-def _store(snapshot: Snapshot, cursor: Cursor, head: Any, parts: Any) -> None:
-    """Append the new parts. A bag cannot drop one entry, so it is written anew once half of it is stale."""
-    head.write(Stored("head", snapshot.head))
-    if len(cursor.stored_parts) >= 2 * len(snapshot.parts) > 0:
-        parts.clear()
-        cursor.stored_parts = []
-    stored = set(cursor.stored_parts)
-    for name in snapshot.parts:
-        if name not in stored:
-            parts.add(Stored(name, snapshot.parts[name]))
-            cursor.stored_parts.append(name)
-    cursor.live_parts = list(snapshot.parts)
+def _whole(turns: list[Turn], join: Join) -> Iterator[Turn]:
+    """In order and once each, the turns that have all of their pieces."""
+    order = attrgetter("sequence", "action")
+    for _, alike in groupby(sorted(turns, key=order), order):
+        pieces = {turn.piece: turn for turn in alike}
+        first = next(iter(pieces.values()))
+        if first.pieces == 1:
+            yield first
+        elif len(pieces) == first.pieces:
+            yield replace(first, item=join([pieces[index].item for index in range(first.pieces)]))
