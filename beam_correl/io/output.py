@@ -1,20 +1,41 @@
 """The folder of results: a Parquet folder per table, and the checkpoint."""
 
+import hashlib
+import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from beam_correl.core.errors import InputError
+from beam_correl.core.series.sequencer import Rejected
 from beam_correl.core.time import Clock
 from beam_correl.io.checkpoint import CheckpointFolder, Group, group_tag
 from beam_correl.io.folder import UNFINISHED, Folder
-from beam_correl.io.tables import FORMAT_VERSION, HISTORY, TABLES, GroupResult, schema, to_table
+from beam_correl.io.tables import (
+    FORMAT_VERSION,
+    REJECTED,
+    TABLES,
+    GroupResult,
+    rejected_table,
+    row_count,
+    schema,
+    to_table,
+)
 
+_FOLDERS = (*TABLES, REJECTED)
+_HISTORY = ("assignments", "clusters", "events", "windows")  # once `windows` has a window, they all do
+_CONTENTS = "beam_correl.contents"
 _ROWS_PER_GROUP = 250_000
+_GROWING_ROWS = 50_000
+_GROWING_BYTES = 8 * 2**20
+_GROWING_WINDOWS = 1_000
+_ALL_GROWING_BYTES = 64 * 2**20
 _DICTIONARY_COLUMNS = [
     "group",
     "window_start",
@@ -30,12 +51,27 @@ _EMPTY = "empty.parquet"  # lets a table with no rows be opened
 _FILE = re.compile(r"(?P<group>all|[0-9a-f]{16})-(?P<sequence>\d{12}|latest)\.parquet")
 
 
+Contents = list[tuple[int, int]]  # the sequence number of each window in a file, and how many rows it has
+
+
+@dataclass(frozen=True)
+class _Growing:
+    """A table's newest file, while it is small enough to write again with more rows."""
+
+    name: str
+    rows: pa.Table
+    contents: Contents
+    nbytes: int
+
+
 class OutputFolder:
-    """A history file is named after its group and its first window's sequence number."""
+    """A history file is named after its group and its first window's sequence number, and lists its windows."""
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
         self.root = Folder(location)
         self.checkpoints = CheckpointFolder(self.root / "_checkpoint")
+        self._growing: dict[tuple[str, Group], _Growing] = {}
+        self._growing_bytes = 0
 
     def holds_results(self) -> bool:
         self.root.names()  # refuses a file in the folder's place
@@ -43,7 +79,7 @@ class OutputFolder:
 
     def refuse_foreign_files(self) -> None:
         """A stranger's file in a table's folder would be read as part of the table."""
-        for table in TABLES:
+        for table in _FOLDERS:
             for name in (self.root / table).names():
                 if not _is_own(name) and not name.startswith((".", "_")):
                     raise InputError(
@@ -51,35 +87,63 @@ class OutputFolder:
                         "Move it, or choose another --output."
                     )
 
-    def discard_from(self, sequences: Mapping[Group, int]) -> None:
-        """Remove the results that are newer than a checkpoint, whose groups have reached `sequences`."""
-        reached = {group_tag(group): sequence for group, sequence in sequences.items()}
-        for folder, name in self._own_files():
-            match = _FILE.fullmatch(name)
-            if match and match["sequence"] == "latest":
-                is_kept = match["group"] in reached
-            else:
-                is_kept = name == _EMPTY or bool(
-                    match and int(match["sequence"]) < reached.get(match["group"], 0)
-                )
-            if not is_kept:
-                folder.delete(name)
+    def discard_from(self, sequences: Mapping[Group, int], rejected: int = 0) -> None:
+        """Remove what is newer than a checkpoint: one that has reached `sequences`, and `rejected` records."""
+        for table in _FOLDERS:
+            folder, newest = self.root / table, {}
+            counts = {None: rejected} if table == REJECTED else sequences
+            reached = {group_tag(group): count for group, count in counts.items()}
+            for name in folder.names():
+                match = _FILE.fullmatch(name)
+                if not match:
+                    is_kept = not name.startswith(UNFINISHED)
+                elif match["sequence"] == "latest":
+                    is_kept = match["group"] in reached
+                elif is_kept := int(match["sequence"]) < reached.get(match["group"], 0):
+                    newest[match["group"]] = name
+                if not is_kept:
+                    folder.delete(name)
+            for tag, name in newest.items():
+                self._shorten(table, name, reached[tag])
         self.checkpoints.discard_unsaved()
 
     def prepare(self, clock: Clock, grouped: bool) -> None:
-        for table in TABLES:
-            self._write(table, _EMPTY, [], clock, grouped)
+        for table in _FOLDERS:
+            self._write(table, _EMPTY, schema(table, clock, grouped), [], [])
 
     def write(self, results: Sequence[GroupResult]) -> None:
-        """Add windows, and replace `latest`. Writing the same results again changes nothing."""
-        ordered = sorted(results, key=lambda pair: (pair[0] or "", pair[1].is_latest, pair[1].sequence))
-        for (group, is_latest), alike in groupby(ordered, lambda pair: (pair[0], pair[1].is_latest)):
-            some = list(alike)
-            first = some[0][1]
-            name = f"{group_tag(group)}-{'latest' if is_latest else format(first.sequence, '012d')}.parquet"
-            for table in ("latest",) if is_latest else HISTORY:
-                if table != "events" or any(result.events for _, result in some):
-                    self._write(table, name, some[-1:] if is_latest else some, first.clock, group is not None)
+        """Add the windows that the folder lacks, and replace `latest`.
+
+        A runner may give windows in any order, and give them again in other bundles.
+        """
+        for group, windows in self._without_latest(results):
+            for table in _HISTORY:
+                written = self._written(table, group, min(windows), max(windows))
+                missing = enumerate(sequence for sequence in windows if sequence not in written)
+                for _, consecutive in groupby(missing, lambda pair: pair[1] - pair[0]):
+                    self._add(table, group, [windows[sequence] for _, sequence in consecutive], grow=False)
+
+    def append(self, results: Sequence[GroupResult], grow: bool = False) -> None:
+        """`write` for a sole writer whose windows are all new, so that it need not list the folder.
+
+        With `grow`, a few windows join the newest file, which is replaced in one step, in place of
+        making another small one.
+        """
+        for group, windows in self._without_latest(results):
+            for table in _HISTORY:
+                self._add(table, group, list(windows.values()), grow)
+
+    def append_rejected(self, records: Sequence[Rejected], first: int, grouped: bool) -> None:
+        """For a sole writer, which has written `first` records before."""
+        if records:
+            self._extend(REJECTED, None, rejected_table(records, grouped), [(first, len(records))])
+
+    def write_rejected(self, records: Sequence[Rejected], grouped: bool) -> None:
+        """For a runner. A bundle that is retried replaces its file; a replay cut otherwise repeats records."""
+        if records:
+            digest = hashlib.sha256(repr(records).encode()).hexdigest()[:16]
+            rows = rejected_table(records, grouped)
+            self._write(REJECTED, f"{digest}-{0:012d}.parquet", rows.schema, [rows], [])
 
     def files(self, table: str) -> Iterator[pq.ParquetFile]:
         folder = self.root / table
@@ -91,26 +155,94 @@ class OutputFolder:
                     raise InputError(f"{folder.location} has format {version}, from a newer beam-correl.")
                 yield file
 
+    def _without_latest(
+        self, results: Sequence[GroupResult]
+    ) -> Iterator[tuple[Group, dict[int, GroupResult]]]:
+        """Each group's windows by sequence number, in order. Its `latest` is written after them."""
+        ordered = sorted(results, key=lambda pair: (pair[0] or "", pair[1].is_latest, pair[1].sequence))
+        for (group, is_latest), alike in groupby(ordered, lambda pair: (pair[0], pair[1].is_latest)):
+            some = list(alike)
+            if is_latest:
+                rows = to_table("latest", some[-1:], some[-1][1].clock, group is not None)
+                self._write("latest", f"{group_tag(group)}-latest.parquet", rows.schema, [rows], [])
+            else:
+                yield group, {pair[1].sequence: pair for pair in some}
+
+    def _add(self, table: str, group: Group, windows: list[GroupResult], grow: bool) -> None:
+        contents = [(result.sequence, row_count(table, result)) for _, result in windows]
+        clock, grouped, size = windows[0][1].clock, group is not None, sum(rows for _, rows in contents)
+        if not size and table == "events":
+            return
+        if grow and size < _GROWING_ROWS:
+            self._extend(table, group, to_table(table, windows, clock, grouped), contents)
+            return
+        self._stop_growing(table, group)
+        parts = _bounded(windows) if table == "assignments" else [windows]
+        tables = (to_table(table, some, clock, grouped) for some in parts)
+        self._write(table, _name(group, contents[0][0]), schema(table, clock, grouped), tables, contents)
+
+    def _extend(self, table: str, group: Group, rows: pa.Table, contents: Contents) -> None:
+        name, nbytes = _name(group, contents[0][0]), rows.nbytes
+        if earlier := self._stop_growing(table, group):
+            name, contents, nbytes = earlier.name, earlier.contents + contents, earlier.nbytes + nbytes
+            rows = pa.concat_tables([earlier.rows, rows]).combine_chunks()
+        self._write(table, name, rows.schema, [rows], contents)
+        is_small = len(rows) < _GROWING_ROWS and nbytes < _GROWING_BYTES and len(contents) < _GROWING_WINDOWS
+        if is_small and self._growing_bytes + nbytes < _ALL_GROWING_BYTES:
+            self._growing[table, group] = _Growing(name, rows, contents, nbytes)
+            self._growing_bytes += nbytes
+
+    def _stop_growing(self, table: str, group: Group) -> _Growing | None:
+        growing = self._growing.pop((table, group), None)
+        self._growing_bytes -= growing.nbytes if growing else 0
+        return growing
+
+    def _shorten(self, table: str, name: str, sequence: int) -> None:
+        """Cut off the windows from `sequence` on."""
+        contents = self._contents(table, name)
+        kept = [entry for entry in contents if entry[0] < sequence]
+        if len(kept) < len(contents):
+            with (self.root / table).open(name) as stream:
+                file = pq.ParquetFile(stream)
+                rows = file.read().slice(0, sum(count for _, count in kept))
+            metadata = {"beam_correl.format": str(FORMAT_VERSION)}
+            self._write(table, name, rows.schema.with_metadata(metadata), [rows], kept)
+
+    def _written(self, table: str, group: Group, first: int, last: int) -> set[int]:
+        """Which windows the table has, looking only at the files that may hold `first` to `last`."""
+        names = [name for name in (self.root / table).names() if name.startswith(f"{group_tag(group)}-")]
+        start, stop = (bisect_right(names, _name(group, sequence)) for sequence in (first, last))
+        nearby = names[max(0, start - 1) : stop]
+        return {sequence for name in nearby for sequence, _ in self._contents(table, name)}
+
+    def _contents(self, table: str, name: str) -> Contents:
+        with (self.root / table).open(name) as stream:
+            listed = (pq.read_metadata(stream).metadata or {}).get(_CONTENTS.encode(), "[]")
+        return [(sequence, rows) for sequence, rows in json.loads(listed)]
+
     def _write(
-        self, table: str, name: str, results: Sequence[GroupResult], clock: Clock, grouped: bool
+        self, table: str, name: str, target: pa.Schema, parts: Iterable[pa.Table], contents: Contents
     ) -> None:
-        target = schema(table, clock, grouped)
         options = {"use_dictionary": _DICTIONARY_COLUMNS, "write_statistics": ["as_of", "window_end"]}
         with (
             (self.root / table).create(name) as stream,
             pq.ParquetWriter(stream, target, **options) as writer,
         ):
-            for some in _bounded(results) if table == "assignments" else [results]:
-                rows: pa.Table = to_table(table, some, clock, grouped)
+            for rows in parts:
                 if rows.num_rows:
                     writer.write_table(rows)
+            writer.add_key_value_metadata({_CONTENTS: json.dumps(contents)})
 
     def _own_files(self) -> Iterator[tuple[Folder, str]]:
-        for table in TABLES:
+        for table in _FOLDERS:
             folder = self.root / table
             yield from (
                 (folder, name) for name in folder.names() if _is_own(name) or name.startswith(UNFINISHED)
             )
+
+
+def _name(group: Group, sequence: int) -> str:
+    return f"{group_tag(group)}-{sequence:012d}.parquet"
 
 
 def _is_own(name: str) -> bool:

@@ -70,7 +70,7 @@ class Run:
             writing.result()
 
     def _write(self, results: Sequence[GroupResult], checkpoint: Checkpoint | None) -> None:
-        self.output.write(results)
+        self.output.append(results)
         if checkpoint:
             self.output.checkpoints.save(checkpoint)
 

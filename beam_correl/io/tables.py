@@ -8,11 +8,13 @@ import pyarrow as pa
 
 from beam_correl.core.block import Names
 from beam_correl.core.results import STATUS_NAMES, WindowResult
+from beam_correl.core.series.sequencer import Rejected
 from beam_correl.core.time import Clock
 
 FORMAT_VERSION = 1
 HISTORY = ("assignments", "clusters", "windows", "events")
-TABLES = (*HISTORY, "latest")
+TABLES = (*HISTORY, "latest")  # those that are made from window results
+REJECTED = "rejected"
 
 _TIME = "time"
 _ASSIGNMENTS = {
@@ -56,6 +58,7 @@ COLUMNS = {
         "as_of": _TIME,
     },
     "latest": _ASSIGNMENTS,
+    REJECTED: {"record": "string", "reason": "string"},
 }
 
 GroupResult = tuple[str | None, WindowResult]
@@ -99,6 +102,17 @@ def to_table(table: str, results: Sequence[GroupResult], clock: Clock, grouped: 
         _numbers(a, f.type) if isinstance(a, np.ndarray) else a for a, f in zip(arrays, target, strict=True)
     ]
     return pa.Table.from_arrays(arrays, schema=target)
+
+
+def row_count(table: str, result: WindowResult) -> int:
+    counts = {"windows": 1, "clusters": len(result.clusters.id), "events": len(result.events)}
+    return counts.get(table, len(result.assignments.streams))
+
+
+def rejected_table(records: Sequence[Rejected], grouped: bool) -> pa.Table:
+    target = schema(REJECTED, Clock.TICKS, grouped)
+    columns = [_strings([getattr(record, name) for record in records]) for name in target.names]
+    return pa.Table.from_arrays(columns, schema=target)
 
 
 def _assignments(windows: list[WindowResult]) -> tuple[list[int], Columns]:

@@ -1,0 +1,8 @@
+"""Live input, without Beam.
+
+lines, files, kafka   sources, which deliver messages and remember how far they have read
+messages              messages to batches, and the malformed ones apart
+intake                a sequencer per group, over a source's lanes
+loop                  feeds a job from the intake, and records its results
+events                results as messages
+"""
