@@ -11,8 +11,11 @@ from beam_correl.core.time import Length, LengthLike
 
 MAX_K = 2_000
 MAX_SEGMENTS_PER_HORIZON = 10_000
+MAX_INDEX_SEGMENTS = 1_000
 TRANSFORMS = ("none", "diff", "log-return", "rate")
 AGGREGATES = ("mean", "last", "sum")
+_RESOLUTIONS = ("1d", "1h", "1min", "1s", "1ms", "1us", "1ns")
+_FEWEST_POSITIONS = 256
 
 
 def flag(name: str) -> str:
@@ -191,3 +194,60 @@ class Options(SearchOptions, SeriesOptions, _WindowOptions):
     @property
     def segments_per_horizon(self) -> int:
         return self.horizon_length.size // self.segment_length.size
+
+
+@dataclass(frozen=True, kw_only=True)
+class _LayoutOptions(_Checked):
+    max_horizon: LengthLike = option(
+        metavar="L", help="how far back a query may reach: ticks (1024) or a duration (365d)"
+    )
+    segments: int | None = option(
+        None, type=int, metavar="m", help="the most summaries to keep (default: two per doubling of L)"
+    )
+    resolution: LengthLike | None = option(
+        None,
+        metavar="DURATION",
+        help="if L is a duration, the shortest segment (default: --resample, or a unit that suits L)",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class IndexOptions(SeriesOptions, _LayoutOptions):
+    """The options of CORREL-COD that are fixed when indexing. Those of the search are given to each query."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        horizon, resolution = self._length("max_horizon"), self._length("resolution")
+        if horizon is None:
+            raise InputError("--max-horizon is required.")
+        if horizon.is_duration:
+            units = [Length.parse(unit, "--resolution") for unit in _RESOLUTIONS]
+            suitable = next((u for u in units if horizon.size >= _FEWEST_POSITIONS * u.size), units[-1])
+            object.__setattr__(self, "resolution", resolution or self.bucket or suitable)
+        if resolution and not (resolution.is_duration and horizon.is_duration):
+            raise InputError("--resolution is a duration, and needs a --max-horizon that is one too.")
+        if self.positions < 3:
+            unit = f"times {self.resolution}" if horizon.is_duration else "ticks"
+            raise InputError(f"--max-horizon must be at least 3 {unit}: fewer have no correlation.")
+        self._whole("segments", 3, MAX_INDEX_SEGMENTS)
+        object.__setattr__(self, "segments", self.segments or 2 * (self.positions - 1).bit_length())
+
+    @property
+    def max_length(self) -> Length:
+        assert isinstance(self.max_horizon, Length)
+        return self.max_horizon
+
+    @property
+    def segment_count(self) -> int:
+        assert self.segments is not None
+        return self.segments
+
+    @property
+    def resolution_size(self) -> int | None:
+        return self.resolution.size if isinstance(self.resolution, Length) else None
+
+    @property
+    def positions(self) -> int:
+        """The horizon in ticks, or in units of the resolution with one more for the unit that has just begun."""
+        unit = self.resolution_size
+        return -(-self.max_length.size // unit) + 1 if unit else self.max_length.size

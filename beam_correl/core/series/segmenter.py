@@ -7,7 +7,7 @@ import numpy as np
 
 from beam_correl.core.block import Batch, Block, Rows, concatenate, has_values, tick_starts
 from beam_correl.core.errors import InputError
-from beam_correl.core.options import Options
+from beam_correl.core.options import Options, SeriesOptions, flag
 from beam_correl.core.series.resample import Resampler
 from beam_correl.core.series.transforms import LARGEST, cleaned, clipped, transformed
 from beam_correl.core.time import Clock, Length
@@ -64,9 +64,7 @@ class Segmenter:
     def __init__(self, options: Options, state: SegmenterState | None = None) -> None:
         self._options = options
         self._length = options.segment_length
-        bucket = options.bucket
-        resampler = Resampler(bucket.size, options.aggregate, options.fill) if bucket else None
-        self._state = state or SegmenterState(resampler)
+        self._state = state or SegmenterState(new_resampler(options))
         self._state = self.snapshot()
 
     def snapshot(self) -> SegmenterState:
@@ -79,13 +77,8 @@ class Segmenter:
         """The segments that this batch completes."""
         self.check_clock(batch.clock)
         resampler = self._state.resampler
-        if resampler:
-            rows = batch if isinstance(batch, Rows) else batch.rows()
-            blocks = resampler.push(rows.ticks(np.abs(rows.values) < LARGEST))
-        else:
-            blocks = batch.blocks() if isinstance(batch, Rows) else iter([batch])
-        for block in blocks:
-            yield from self._push_ticks(cleaned(block))
+        for block in ticks_of(batch, resampler):
+            yield from self._push_ticks(block)
         if resampler and resampler.open_time is not None and self._length.is_duration:
             yield from self._open(resampler.open_time // self._length.size)
 
@@ -152,18 +145,34 @@ class Segmenter:
         return clipped(block, self._options.clip) if self._options.clip else block
 
     def check_clock(self, clock: Clock) -> None:
-        known, options = self._state.clock, self._options
-        if known is not None and known is not clock:
-            raise InputError(
-                f"These times are {clock.description}, but earlier ones were {known.description}."
-            )
-        if clock is Clock.TICKS:
-            for name in ("horizon", "half_life", "resample"):
-                if isinstance(length := getattr(options, name), Length) and length.is_duration:
-                    raise InputError(
-                        f"--{name.replace('_', '-')} {length} is a duration, but the times are plain numbers. "
-                        "Give it in ticks, or say what the numbers mean with --time-format."
-                    )
-        elif options.bucket and not options.bucket.is_duration:
-            raise InputError(f"--resample {options.bucket} needs a unit, such as {options.bucket}s.")
-        self._state.clock = clock
+        self._state.clock = require_clock(clock, self._state.clock, self._options)
+
+
+def new_resampler(options: SeriesOptions) -> Resampler | None:
+    return Resampler(options.bucket.size, options.aggregate, options.fill) if options.bucket else None
+
+
+def ticks_of(batch: Batch, resampler: Resampler | None) -> Iterator[Block]:
+    """The raw ticks that a batch completes."""
+    if resampler:
+        rows = batch if isinstance(batch, Rows) else batch.rows()
+        blocks = resampler.push(rows.ticks(np.abs(rows.values) < LARGEST))
+    else:
+        blocks = batch.blocks() if isinstance(batch, Rows) else iter([batch])
+    return map(cleaned, blocks)
+
+
+def require_clock(clock: Clock, known: Clock | None, options: SeriesOptions) -> Clock:
+    """Refuse times that are of another kind than the earlier ones, or than the options' lengths."""
+    if known is not None and known is not clock:
+        raise InputError(f"These times are {clock.description}, but earlier ones were {known.description}.")
+    if clock is Clock.TICKS:
+        for name in ("horizon", "max_horizon", "half_life", "resample"):
+            if isinstance(length := getattr(options, name, None), Length) and length.is_duration:
+                raise InputError(
+                    f"{flag(name)} {length} is a duration, but the times are plain numbers. "
+                    "Give it in ticks, or say what the numbers mean with --time-format."
+                )
+    elif options.bucket and not options.bucket.is_duration:
+        raise InputError(f"--resample {options.bucket} needs a unit, such as {options.bucket}s.")
+    return clock
