@@ -4,6 +4,8 @@
 micro-clusters to clusters. Each algorithm has a file of its own. Nothing here imports Beam.
 """
 
+from typing import Any
+
 from beam_correl.core.errors import InputError
 from beam_correl.records.base import KClusterer, StreamClusterer
 from beam_correl.records.birch import Birch
@@ -40,13 +42,15 @@ ALGORITHMS: dict[str, type[StreamClusterer]] = {
 }
 
 
-def create(name: str, k: int | None = None, seed: int = 0) -> StreamClusterer:
-    """A model with default settings. `k` must be given exactly when the algorithm takes it."""
+def create(name: str, k: int | None = None, seed: int = 0, **settings: Any) -> StreamClusterer:
+    """A model by its name. `k` must be given exactly when the algorithm takes it."""
     if name not in ALGORITHMS:
         raise InputError(f"unknown algorithm {name!r}; choose from {', '.join(ALGORITHMS)}")
     algorithm = ALGORITHMS[name]
+    if unknown := sorted(settings.keys() - set(algorithm.parameters())):
+        raise InputError(f"{name} has no parameter {unknown[0]!r}, only {', '.join(algorithm.parameters())}")
     if issubclass(algorithm, KClusterer):
-        return algorithm(k, seed=seed)
+        return algorithm(k, seed=seed, **settings)
     if k is not None:
         raise InputError(f"{name} finds the number of clusters itself; leave k out")
-    return algorithm(seed=seed)
+    return algorithm(seed=seed, **settings)

@@ -1,6 +1,7 @@
 """The interface that all eight algorithms share."""
 
 import copy
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import ClassVar, Self
@@ -9,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from beam_correl.core.arrays import Floats, Ints
+from beam_correl.core.checks import whole
 from beam_correl.core.errors import InputError
-from beam_correl.records.checks import checked_records, whole
+from beam_correl.records.checks import checked_records
 from beam_correl.records.final import Clustering, weighted_kmeans
 from beam_correl.records.summary import MicroClusters
 
@@ -30,6 +32,7 @@ class StreamClusterer(ABC):
     """
 
     name: ClassVar[str]
+    forgetting: ClassVar[tuple[str, ...]] = ()  # the parameters that say how soon old records stop counting
 
     def __init__(self, *, seed: int = 0, block: int = BLOCK) -> None:
         self.seed = whole("seed", seed, 0)
@@ -39,6 +42,11 @@ class StreamClusterer(ABC):
         self._origin: Floats = np.empty(0)
         self._clustering: Clustering | None = None  # the last answer, until more records come
 
+    @classmethod
+    def parameters(cls) -> list[str]:
+        """The constructor's keywords, apart from k."""
+        return [name for name in inspect.signature(cls).parameters if name != "k"]
+
     @property
     def n_records(self) -> int:
         """How many records the model has been given."""
@@ -46,7 +54,7 @@ class StreamClusterer(ABC):
 
     @property
     def n_clusters(self) -> int:
-        return len(np.unique(self._current_clustering().labels))
+        return len(np.unique(self.clustering().labels))
 
     def partial_fit(self, records: ArrayLike) -> Self:
         """Learn from the next records, a row for each. A refused batch leaves the model as it was."""
@@ -68,7 +76,14 @@ class StreamClusterer(ABC):
 
     def predict(self, records: ArrayLike) -> Ints:
         """Each record's cluster, numbered from 0, or -1 for noise."""
-        return self._current_clustering().label(checked_records(records, self._pending.shape[1]))
+        return self.clustering().label(checked_records(records, self._pending.shape[1]))
+
+    def clustering(self) -> Clustering:
+        """The current clusters alone: all that `predict` needs."""
+        if self._clustering is None:
+            model = self._settled()
+            self._clustering = model._cluster()._replace(origin=model._origin)
+        return self._clustering
 
     def micro_clusters(self) -> MicroClusters:
         """The summary of the stream that the clusters are made from."""
@@ -130,12 +145,6 @@ class StreamClusterer(ABC):
         if len(self._pending):
             model._advance(self._pending)
         return model
-
-    def _current_clustering(self) -> Clustering:
-        if self._clustering is None:
-            model = self._settled()
-            self._clustering = model._cluster()._replace(origin=model._origin)
-        return self._clustering
 
 
 class KClusterer(StreamClusterer):

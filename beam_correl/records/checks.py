@@ -1,7 +1,4 @@
-"""Checks of records and options, with messages for the person who supplied them."""
-
-import math
-from numbers import Integral, Real
+"""Checks of records, with messages for the person who supplied them."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -36,16 +33,3 @@ def checked_records(records: ArrayLike, dimensions: int, first_row: int = 0) -> 
             f"every value must be a number between -{LARGEST_VALUE:g} and {LARGEST_VALUE:g}"
         )
     return matrix
-
-
-def whole(name: str, value: object, least: int) -> int:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    return int(value)
-
-
-def positive(name: str, value: object, below: float = math.inf) -> float:
-    if not isinstance(value, Real) or not 0 < float(value) < below:
-        limit = f" below {below:g}" if below < math.inf else ""
-        raise InputError(f"{name} must be a positive number{limit}, not {value!r}")
-    return float(value)

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from beam_correl.core.arrays import Floats, Ints
+from beam_correl.core.checks import positive, whole
 from beam_correl.records.base import KClusterer
-from beam_correl.records.checks import positive, whole
 from beam_correl.records.final import weighted_kmeans
 from beam_correl.records.jit import compiled
 from beam_correl.records.summary import (
@@ -41,6 +41,7 @@ class CluStream(KClusterer):
     """
 
     name = "clustream"
+    forgetting = ("horizon", "forget_after")
 
     def __init__(
         self,

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from beam_correl.core.arrays import Floats
+from beam_correl.core.checks import positive, whole
 from beam_correl.core.errors import InputError
 from beam_correl.records.base import StreamClusterer
-from beam_correl.records.checks import positive, whole
 from beam_correl.records.final import Clustering, connected_labels
 from beam_correl.records.jit import compiled
 from beam_correl.records.scale import STEADY_WITHIN, neighbourhood_radius
@@ -41,6 +41,7 @@ class DenStream(StreamClusterer):
     """
 
     name = "denstream"
+    forgetting = ("half_life",)
 
     def __init__(
         self,

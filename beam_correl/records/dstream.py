@@ -3,8 +3,8 @@
 import numpy as np
 
 from beam_correl.core.arrays import Floats, Ints
+from beam_correl.core.checks import positive, whole
 from beam_correl.records.base import StreamClusterer
-from beam_correl.records.checks import positive, whole
 from beam_correl.records.final import NOISE, Clustering, connected_labels
 from beam_correl.records.scale import STEADY_WITHIN, neighbourhood_radius
 from beam_correl.records.summary import OWN, WEIGHT, MicroClusters, empty_table
@@ -31,6 +31,7 @@ class DStream(StreamClusterer):
     """
 
     name = "dstream"
+    forgetting = ("half_life",)
 
     def __init__(
         self,

@@ -3,9 +3,9 @@
 import numpy as np
 
 from beam_correl.core.arrays import Floats
+from beam_correl.core.checks import whole
 from beam_correl.records.affinity import check_size, propagate
 from beam_correl.records.base import KClusterer
-from beam_correl.records.checks import whole
 from beam_correl.records.final import Clustering
 from beam_correl.records.summary import MicroClusters
 
@@ -28,7 +28,7 @@ class KAP(KClusterer):
     @property
     def converged(self) -> bool:
         """Whether the messages settled. If not, the k best-supported records are the exemplars."""
-        return self._current_clustering().converged
+        return self.clustering().converged
 
     def _start(self, dimensions: int) -> None:
         self._records: Floats = np.empty((0, dimensions))

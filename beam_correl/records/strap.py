@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from beam_correl.core.arrays import Floats
+from beam_correl.core.checks import positive, whole
 from beam_correl.records.affinity import check_size, propagate
 from beam_correl.records.base import StreamClusterer
-from beam_correl.records.checks import positive, whole
 from beam_correl.records.final import Clustering
 from beam_correl.records.jit import compiled
 from beam_correl.records.scale import neighbourhood_radius
@@ -33,6 +33,7 @@ class Strap(StreamClusterer):
     """
 
     name = "strap"
+    forgetting = ("window",)
 
     def __init__(
         self,
