@@ -14,9 +14,9 @@ def test_any_initial_k_reaches_the_planted_three(initial_k):
     assert groups_of(result.latest) == planted_groups(frame.columns)
 
 
-@pytest.mark.parametrize("common", [0, 0.35])
-def test_a_hundred_clusters(common):
-    frame = planted([6] * 100, 240, loading=0.75)
+@pytest.mark.parametrize(("size", "common"), [(6, 0), (6, 0.35), (10, 0.35), (4, 0.3)])
+def test_a_hundred_clusters(size, common):
+    frame = planted([size] * 100, 240, loading=0.75)
     frame += common * np.random.default_rng(1).standard_normal((240, 1))
     assert groups_of(cluster(frame, horizon=240).latest) == planted_groups(frame.columns)
 
@@ -113,3 +113,8 @@ def test_random_walks_are_weak_and_the_notes_say_why():
     result = cluster(100 + planted([], 240, noise_streams=30).cumsum(), horizon=240)
     assert result.latest.status.eq("weak").all()
     assert any("--transform log-return" in note for note in result.notes)
+
+
+def test_a_small_cluster_beside_one_that_dominates():
+    frame = planted([95, 5], 240, loading=0.7)
+    assert groups_of(cluster(frame, horizon=240).latest) == planted_groups(frame.columns)

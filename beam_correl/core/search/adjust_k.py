@@ -3,7 +3,8 @@
 import numpy as np
 
 from beam_correl.core.arrays import Floats
-from beam_correl.core.search.moves import Merges, Splits, apply, with_births
+from beam_correl.core.search.births import with_births
+from beam_correl.core.search.moves import Merges, Splits, apply
 from beam_correl.core.search.partition import Partition
 from beam_correl.core.search.penalty import Penalty
 

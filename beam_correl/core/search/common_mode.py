@@ -6,32 +6,32 @@ from beam_correl.core.arrays import Floats
 from beam_correl.core.parallel import for_each, row_chunks
 from beam_correl.core.vectors import Vectors
 
-_TOLERATED_SHARE = 0.14  # of the streams' variance
-_MOST_DAMPING = 0.45
+_STRONG = 0.17, 0.25  # shares of the streams' variance, between which damping comes in
+_MOST_DAMPING = 0.7
 _LEAST_DAMPING = 0.2  # less is not worth a pass
 
 
-def damped(vectors: Vectors, total: Floats, remove: bool) -> tuple[Vectors, float]:
+def damped(vectors: Vectors, total: Floats, remove: bool) -> tuple[Vectors, Floats | None]:
     """Shrink the part of each vector along `total`, the sum of all; with `remove`, take it out.
 
     Otherwise only a strong mode is damped, and only as far as every stream follows it: a mode that
     some follow and others oppose, like the seasons of two hemispheres, is structure. Also returns
-    the share of variance that this damping hid.
+    each stream's loading on what was hidden.
     """
     length = float(np.linalg.norm(total))
     share = min((length / len(vectors)) ** 2, 0.999)
     if share < 1e-8:
-        return vectors, 0.0
-    needed = 1 - (_TOLERATED_SHARE / (1 - _TOLERATED_SHARE) * (1 - share) / share) ** 0.5
+        return vectors, None
+    needed = _MOST_DAMPING * min((share - _STRONG[0]) / (_STRONG[1] - _STRONG[0]), 1)
     if not remove and needed < _LEAST_DAMPING:
-        return vectors, 0.0
+        return vectors, None
     mode = total / length
     loadings = vectors.all_dots(mode[None])[:, 0]
     lowest_decile = float(np.partition(loadings, len(loadings) // 10)[len(loadings) // 10])
     unanimity = min((lowest_decile / share**0.5 - 0.2) / 0.3, 1)
-    damping = 1.0 if remove else min(needed, _MOST_DAMPING) * unanimity
+    damping = 1.0 if remove else needed * unanimity
     if damping < _LEAST_DAMPING:
-        return vectors, 0.0
+        return vectors, None
     result = np.empty((len(vectors), vectors.width), np.float32)
 
     def damp(rows: slice) -> None:
@@ -42,4 +42,4 @@ def damped(vectors: Vectors, total: Floats, remove: bool) -> tuple[Vectors, floa
         np.divide(rest, lengths, out=result[rows])
 
     for_each(damp, row_chunks(*result.shape), vectors.size)
-    return Vectors.of(result), 0.0 if remove else share * damping * (2 - damping)
+    return Vectors.of(result), np.clip(loadings * (damping * (2 - damping)) ** 0.5, -0.999, 0.999)

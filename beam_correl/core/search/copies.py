@@ -7,7 +7,7 @@ from beam_correl.core.parallel import for_each
 from beam_correl.core.search.partition import Partition
 from beam_correl.core.search.penalty import Penalty
 
-_LOOSEST_COPY = 0.97
+_LOOSEST_COPY = 0.96
 _EXACT_COPY = 0.9999
 _BLOCK = 256
 
@@ -16,7 +16,7 @@ def originals(partition: Partition, penalty: Penalty, k_is_fixed: bool) -> Ints:
     """For each stream, the one that it copies, or itself. A near copy matters only if k may grow."""
     count = len(partition.labels)
     ordinary = partition.strengths[partition.strengths < _LOOSEST_COPY]
-    far_closer_than_members = 1 - (1 - float(np.median(ordinary))) / 20 if len(ordinary) else 1
+    far_closer_than_members = 1 - (1 - float(np.median(ordinary))) ** 2 / 2 if len(ordinary) else 1
     near = max(_LOOSEST_COPY, far_closer_than_members, penalty.surprise)
     threshold = _EXACT_COPY if k_is_fixed else min(near, _EXACT_COPY)
     # Copies share a cluster and nearly a strength, so this order brings them together without n² pairs.
@@ -50,7 +50,7 @@ def with_copies(found: Partition, whole: Partition, original: Ints, penalty: Pen
     """
     _, family, sizes = np.unique(original, return_inverse=True, return_counts=True)
     typical = np.array([np.median(found.strengths[members]) for members in found.members])
-    loose = found.strengths < np.maximum(penalty.chance, 0.4 * typical[found.labels])
+    loose = found.strengths < np.maximum(penalty.chance, 0.5 * typical[found.labels])
     alone = np.flatnonzero((sizes > 1) & (loose | (found.sizes[found.labels] <= 3)))[: max(0, most - found.k)]
     labels = found.labels.copy()
     labels[alone] = found.k + np.arange(len(alone))

@@ -1,6 +1,6 @@
 """One window's search, from the previous window's clusters to this one's."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -50,15 +50,15 @@ def find_clusters(
         loadings = np.where(loadings == 0, guess / np.float32(count**0.5), loadings)
 
     total = vectors.sum() if options.absolute else plain.sums.sum(axis=0)
-    steered, damped_share = damped(vectors, total, options.remove_common_mode)
-    penalty = Penalty(count, effective_ticks, damped_share)
+    steered, hidden = damped(vectors, total, options.remove_common_mode)
+    penalty = Penalty(count, effective_ticks, hidden)
     partition = plain if steered is vectors else Partition(steered, plain.labels, plain.signs)
     search = AdjustK(partition.refined(penalty.chance), loadings, penalty, fewest, most, seed)
     steps = max(1, _LOOKS_PER_HORIZON // segments_per_horizon)
     is_due = segment % max(1, segments_per_horizon // _LOOKS_PER_HORIZON) == 0
     if is_cold or not fewest <= partition.k <= most or (is_due and search.is_worthwhile(steps)):
         start_from = (options.initial_k or 1) if is_cold else 1
-        partition, loadings = _adjusted(search, penalty, fewest, most, seed, start_from)
+        partition, loadings = _adjusted(search, vectors, penalty, fewest, most, seed, start_from)
     else:
         partition, loadings = search.partition, search.loadings
     if steered is not vectors:
@@ -76,7 +76,7 @@ def _continued(vectors: Vectors, start: WarmStart, absolute: bool) -> Partition:
 
 
 def _adjusted(
-    search: AdjustK, penalty: Penalty, fewest: int, most: int, seed: int, start_from: int
+    search: AdjustK, undamped: Vectors, penalty: Penalty, fewest: int, most: int, seed: int, start_from: int
 ) -> tuple[Partition, Floats]:
     """Run adjust_k, on one stream from each set of copies if there are any."""
     whole = search.partition
@@ -86,11 +86,12 @@ def _adjusted(
         search.run(start_from)
         return search.partition, search.loadings
     signs = None if whole.signs is None else whole.signs[distinct]
-    penalty = replace(penalty, streams=len(distinct))
+    penalty = penalty.subset(distinct)
     partition = Partition(whole.vectors.subset(distinct), whole.labels[distinct], signs).refined(
         penalty.chance
     )
     search = AdjustK(partition, search.loadings[distinct], penalty, fewest, most, seed)
     search.run(start_from)
-    restored = copies.with_copies(search.partition, whole, original, penalty, most)
+    found = Partition(undamped.subset(distinct), search.partition.labels, search.partition.signs)
+    restored = copies.with_copies(found, whole, original, penalty, most)
     return restored, search.loadings[np.searchsorted(distinct, original)]

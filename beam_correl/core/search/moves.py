@@ -1,17 +1,14 @@
-"""The moves that change k, with estimates of what each would do to the cost: split, merge and birth."""
+"""Splits and merges, with estimates of what each would do to the cost."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from beam_correl.core.arrays import Flags, Floats, Ints
+from beam_correl.core.arrays import Flags, Floats
 from beam_correl.core.parallel import for_each
 from beam_correl.core.search.partition import Partition, misfit, strength
 from beam_correl.core.search.penalty import Penalty
-
-_BIRTH_SAMPLE = 1024
-_TIGHT = 0.75  # a stream is loose if it would stand apart from its cluster in a group this tight
 
 
 @dataclass(frozen=True)
@@ -68,7 +65,8 @@ class Splits:
         spread = np.bincount(labels, np.square(loadings), k) - one_share
         undivided = (leaving == 0) | (staying == 0)
         gain[undivided] = spread[undivided] = -np.inf
-        price = penalty.between((leaving, staying), (leaving_square, staying_square), cross)
+        damped = penalty.damped_sums(labels, k, leaves), penalty.damped_sums(labels, k, ~leaves)
+        price = penalty.between((leaving, staying), (leaving_square, staying_square), cross, damped)
         return cls(loadings, leaves, spread, gain, price)
 
     def widest(self) -> list[int]:
@@ -97,7 +95,9 @@ class Merges:
         loss, similarity = one_side + one_side.T, cross / np.sqrt(squares * squares.T + 1e-12)
         np.fill_diagonal(loss, np.inf)
         np.fill_diagonal(similarity, -np.inf)
-        return cls(similarity, loss, penalty.between((sizes, sizes.T), (squares, squares.T), cross), opposed)
+        damped = penalty.damped_sums(partition.labels, partition.k)[:, None]
+        price = penalty.between((sizes, sizes.T), (squares, squares.T), cross, (damped, damped.T))
+        return cls(similarity, loss, price, opposed)
 
     @property
     def plain(self) -> Flags:
@@ -136,46 +136,3 @@ def apply(
     labels = np.where(splits.leaves, new[partition.labels], kept[partition.labels])
     signs = None if partition.signs is None else partition.signs * turn[partition.labels]
     return Partition(partition.vectors, labels, signs)
-
-
-def with_births(partition: Partition, penalty: Penalty, most: int, rng: np.random.Generator) -> Partition:
-    """Start clusters from streams that correlate far more with one another than their clusters explain.
-
-    A split cannot see a few related streams among many unrelated ones, as they are no leading direction.
-    """
-    fits = np.maximum(partition.strengths, 0).astype(np.float32)
-    loose: Ints = np.flatnonzero(penalty.stands_apart(np.array(_TIGHT), np.square(fits)))
-    if len(loose) < 2 or most < 1:
-        return partition
-    if len(loose) > _BIRTH_SAMPLE:
-        loose = np.sort(rng.choice(loose, _BIRTH_SAMPLE, replace=False))
-    rows = partition.vectors[loose]
-    correlations = partition.vectors.subset(loose).all_dots(rows)
-    closeness = correlations if partition.signs is None else np.abs(correlations)
-    explained = np.outer(fits[loose], fits[loose])
-    linked = (closeness > penalty.surprise + explained / 2) & penalty.stands_apart(closeness, explained)
-    np.fill_diagonal(linked, True)
-    links = linked.sum(axis=1)
-    labels, k = partition.labels.copy(), partition.k
-    signs = None if partition.signs is None else partition.signs.copy()
-    free = np.ones(len(loose), bool)
-    for seed in np.argsort(-links, kind="stable")[: np.count_nonzero(links > 1)]:
-        group = linked[seed] & free
-        if free[seed] and group.sum() > 1 and k - partition.k < most:
-            labels[loose[group]], free[group], k = k, False, k + 1
-            if signs is not None:
-                signs[loose[group]] = np.sign(correlations[seed, group])
-    if k == partition.k:
-        return partition
-
-    born, is_moved = Partition(partition.vectors, labels, signs), labels >= partition.k
-    merges = Merges.propose(born, penalty)
-    is_old = np.bincount(born.labels, is_moved) == 0
-    is_moved &= (
-        np.count_nonzero(merges.plain[:, is_old], axis=1)[born.labels] == 0
-    )  # these would be merged straight back
-    if not is_moved.any():
-        return partition
-    if signs is not None and partition.signs is not None:
-        signs = np.where(is_moved, signs, partition.signs)
-    return Partition(partition.vectors, np.where(is_moved, labels, partition.labels), signs)

@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from beam_correl.core.arrays import Flags, Floats
+from beam_correl.core.arrays import Floats, Ints
 from beam_correl.core.search.partition import strength
 
 Pair = tuple[np.ndarray, np.ndarray]
 
 _SHARE_OF_NOISE_EDGE = 0.6
 _FEW_STREAMS = 150  # below this, gains shrink faster than the noise edge does
-_UNRELATED = 0.35  # a group stands apart if it correlates with the other this much less than with itself
+_UNRELATED = 0.2
 _TOLERATED_DILUTION = 0.15  # misfit per member that unrelated streams may add to a cluster
 
 
@@ -22,11 +22,11 @@ def chance_level(effective_ticks: float) -> float:
     return 3 / math.sqrt(effective_ticks)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Penalty:
     streams: int
     effective_ticks: float
-    damped_share: float = 0.0  # variance that all streams share, and that the search does not see
+    damped: Floats | None = None  # each stream's loading on the part of the common mode that is hidden
 
     @cached_property
     def chance(self) -> float:
@@ -46,13 +46,26 @@ class Penalty:
         eased = edge * math.sqrt(self.streams / _FEW_STREAMS)
         return min(edge, max(eased, float(self._of_picking(np.array(4.0)))))
 
-    def stands_apart(self, within: Floats, across: Floats) -> Flags:
-        """Whether a correlation `across` groups is slight beside the one `within`, before any damping."""
-        shared, rest = self.damped_share, 1 - self.damped_share
-        return shared + rest * across < _UNRELATED * (shared + rest * within)
+    @cached_property
+    def unrelated(self) -> float:
+        """A group stands apart from another if they correlate under this share of its own cohesion.
 
-    def between(self, sizes: Pair, squares: Pair, cross: np.ndarray) -> Floats:
+        Among hundreds of groups some correlate by chance, so a short window allows more.
+        """
+        return min(0.6, _UNRELATED + chance_level(self.effective_ticks) * 1.2)
+
+    def damped_sums(self, labels: Ints, k: int, among: np.ndarray | bool = True) -> np.ndarray:
+        return np.zeros(k) if self.damped is None else np.bincount(labels, self.damped * among, k)
+
+    def subset(self, streams: Ints) -> "Penalty":
+        return Penalty(
+            len(streams), self.effective_ticks, None if self.damped is None else self.damped[streams]
+        )
+
+    def between(self, sizes: Pair, squares: Pair, cross: np.ndarray, damped: Pair) -> Floats:
         """The price of keeping two groups apart, from their sizes and the dot products of their sums.
+
+        `damped` is what `damped_sums` gives for each.
 
         The full price is right for shades of one signal. A coherent group that is unrelated to the
         other pays only for being significant, so that tiny clusters survive among thousands of streams.
@@ -64,7 +77,12 @@ class Penalty:
         large_square = np.where(first_is_smaller, squares[1], squares[0])
         is_coherent = strength(square / small, square) > self.chance
         cohesion = (square - small) / np.maximum(small * (small - 1), 1)
-        is_distinct = is_coherent & self.stands_apart(cohesion, cross / (small * large))
+        # Whether groups are related is judged on their real correlations, so the damping is undone.
+        own = np.where(first_is_smaller, *damped) / small
+        other = np.where(first_is_smaller, damped[1], damped[0]) / large
+        within = own**2 + (1 - own**2) * cohesion
+        across = own * other + np.sqrt((1 - own**2) * (1 - other**2)) * cross / (small * large)
+        is_distinct = is_coherent & (across < self.unrelated * within)
         is_residue = ~is_coherent & (strength(large_square / large, large_square) > 2 * self.chance)
         price = np.where(is_distinct, np.minimum(self.per_cluster, self._of_picking(small)), self.per_cluster)
         return np.where(is_residue, np.maximum(price, _TOLERATED_DILUTION * large), price)
