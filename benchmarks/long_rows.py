@@ -1,6 +1,6 @@
 """Time `beam-correl cluster` on shuffled long rows, beside pandas read and pivot followed by a peer.
 
-    python benchmarks/long_rows.py FOLDER --peer-script PEERS.py [--peer NAME] [--rows 50000000]
+    python benchmarks/long_rows.py FOLDER [--peer-script PEERS.py] [--peer NAME] [--rows 50000000]
 
 The rows are written to FOLDER as Parquet and as CSV, unless they are there already. The peer script is
 called as `PEERS.py NAME WIDE.parquet OUT.parquet --horizon L --segment l --k K`. Each figure is for whole
@@ -9,16 +9,14 @@ processes. The pivot's writing of WIDE.parquet, which a single script would not 
 
 import argparse
 import multiprocessing
-import os
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
+from processes import COMMAND, measure
 
 CLUSTERS = 8
 ROWS_PER_WRITE = 1_000_000
@@ -60,22 +58,10 @@ def write_rows(stem: Path, streams: int, ticks: int) -> None:
             csv.write_table(table)
 
 
-def measure(*command: object) -> tuple[float, float, str]:
-    """Seconds, peak memory in MB, and what the command printed."""
-    started = time.perf_counter()
-    process = subprocess.Popen([str(part) for part in command], stdout=subprocess.PIPE, text=True)
-    output = process.stdout.read() if process.stdout else ""
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command[:2]} failed")
-    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return time.perf_counter() - started, megabytes, output
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--peer-script", type=Path, required=True)
+    parser.add_argument("--peer-script", type=Path, default=Path(__file__).with_name("peers.py"))
     parser.add_argument("--peer", default="numpy-fasterpam")
     parser.add_argument("--rows", type=int, default=50_000_000)
     parser.add_argument("--streams", type=int, default=200)
@@ -98,11 +84,10 @@ def main() -> None:
 
     lengths = ("--horizon", args.horizon, "--segment", args.segment)
     wide, labels, results = (args.folder / name for name in ("wide.parquet", "labels.parquet", "results"))
-    command = Path(sys.executable).with_name("beam-correl")
     print("| format | beam-correl | peak | pandas and peer | peak | ratio |\n|---|---|---|---|---|---|")
     for form in ("parquet", "csv"):
         rows = stem.with_suffix(f".{form}")
-        ours, our_peak, _ = measure(command, "cluster", rows, *lengths, "--output", results, "--overwrite")
+        ours, our_peak, _ = measure(COMMAND, "cluster", rows, *lengths, "--output", results, "--overwrite")
         pivot, pivot_peak, writing = measure(sys.executable, "-c", PIVOT, rows, wide)
         peer, peer_peak, _ = measure(
             sys.executable, args.peer_script, args.peer, wide, labels, *lengths, "--k", CLUSTERS

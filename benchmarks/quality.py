@@ -45,7 +45,9 @@ def labelled_data(data: Path) -> None:
         windows = [rows.set_index("stream").cluster for _, rows in clustered.groupby("as_of")]
         truth = np.mean([agreement(window, labels) for window in windows])
         steadiness = np.mean([agreement(*pair) for pair in pairwise(windows)])
-        print(f"| {name} | {extra or 'default'} | {truth:.3f} | {steadiness:.3f} | {result.windows.k.mean():.1f} |")
+        print(
+            f"| {name} | {extra or 'default'} | {truth:.3f} | {steadiness:.3f} | {result.windows.k.mean():.1f} |"
+        )
 
 
 def broken_streams(data: Path, moments: int) -> None:
@@ -59,7 +61,9 @@ def broken_streams(data: Path, moments: int) -> None:
     print(f"({alarms / len(clean.assignments):.2%})")
 
     rng, caught = np.random.default_rng(0), {"scrambled": [], "frozen": []}
-    full = clean.windows.as_of[(clean.windows.ticks == 720) & (clean.windows.as_of < frame.index[-1] - 2 * HOUR)]
+    full = clean.windows.as_of[
+        (clean.windows.ticks == 720) & (clean.windows.as_of < frame.index[-1] - 2 * HOUR)
+    ]
     for start in full.iloc[np.linspace(0, len(full) - 1, moments + 2).astype(int)[1:-1]]:
         before = clean.assignments[clean.assignments.as_of == start]
         hour = (frame.index >= start) & (frame.index < start + HOUR)
@@ -74,7 +78,9 @@ def broken_streams(data: Path, moments: int) -> None:
                 found = events[(events.stream == stream) & (events.as_of == start + HOUR)]
                 caught[fault].append(found.kind.isin(ALARMS).any())
     for fault, outcomes in caught.items():
-        print(f"{fault}: {sum(outcomes)} of {len(outcomes)} caught in their first segment ({np.mean(outcomes):.0%})")
+        print(
+            f"{fault}: {sum(outcomes)} of {len(outcomes)} caught in their first segment ({np.mean(outcomes):.0%})"
+        )
 
 
 if __name__ == "__main__":
