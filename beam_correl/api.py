@@ -1,8 +1,11 @@
 """`cluster(frame)`: the same job as the command, on a table in memory."""
 
+import html
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -15,6 +18,10 @@ from beam_correl.io.outcome import Outcome
 from beam_correl.io.sources import ReadOptions, open_table
 from beam_correl.io.stored import neighbour_rows
 from beam_correl.io.tables import TABLES, to_table
+from beam_correl.report.document import render
+from beam_correl.report.labels import read_labels
+from beam_correl.report.record import RunRecord
+from beam_correl.report.source import Source
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,6 +36,7 @@ class Result:
     options: Options
     notes: list[str]  # what the command's closing summary would point out
     _checkpoint: Checkpoint
+    _source: Source
 
     def neighbours(
         self,
@@ -43,6 +51,32 @@ class Result:
             self._checkpoint, stream, top, [match] if isinstance(match, str) else match, group
         )
         return _like(self.latest, pa.Table.from_pylist(rows))
+
+    def save_report(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        stream_labels: Mapping[str, str] | str | os.PathLike[str] | None = None,
+        group: str | None = None,
+    ) -> None:
+        """Write the HTML report. `stream_labels` maps streams to labels, or names a CSV file that does."""
+        if isinstance(stream_labels, str | os.PathLike):
+            stream_labels = read_labels(stream_labels)
+        elif stream_labels is not None:
+            # `label == label` is false for NaN, which is how pandas says that there is none.
+            pairs = stream_labels.items()
+            stream_labels = {
+                str(name): str(label) for name, label in pairs if label is not None and label == label
+            }
+        Path(path).write_bytes(render(self._source, stream_labels, group))
+
+    def _repr_html_(self) -> str | None:
+        """The report, in a frame whose scripts cannot reach the notebook."""
+        if not len(self.latest):
+            return None
+        page = html.escape(render(self._source).decode())
+        style = "width: 100%; height: 800px; border: 1px solid #ddd"
+        return f'<iframe sandbox="allow-scripts" title="beam-correl report" style="{style}" srcdoc="{page}"></iframe>'
 
     def __getitem__(self, table: str) -> Any:
         if table not in TABLES:
@@ -77,8 +111,10 @@ def cluster(frame: Any, options: Options | None = None, **settings: Any) -> Resu
             for table, some in pieces.items():
                 some.append(to_table(table, results, archive.clock, grouped))
         notes = archive.notes + outcome.notes(job.feed)
-    tables = {table: _like(frame, pa.concat_tables(some)) for table, some in pieces.items()}
-    return Result(**tables, options=options, notes=notes, _checkpoint=job.checkpoint())
+    arrow, checkpoint = {table: pa.concat_tables(some) for table, some in pieces.items()}, job.checkpoint()
+    source = Source.of_tables(arrow, checkpoint, RunRecord.of(outcome, read_options, notes))
+    tables = {table: _like(frame, rows) for table, rows in arrow.items()}
+    return Result(**tables, options=options, notes=notes, _checkpoint=checkpoint, _source=source)
 
 
 def _like(frame: Any, table: pa.Table) -> Any:

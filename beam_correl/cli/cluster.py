@@ -1,11 +1,13 @@
 """`beam-correl cluster`: the main job."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 
 from beam_correl.cli import follow, remote
 from beam_correl.cli.arguments import add_options, read_options
 from beam_correl.cli.startup import import_beam, progress_bar
 from beam_correl.cli.summary import print_summary
+from beam_correl.cli.text import printable
 from beam_correl.core.options import Options
 from beam_correl.io.feed import read_ahead
 from beam_correl.io.outcome import Outcome
@@ -21,6 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--output", required=True, metavar="DIR", help="the folder for the result tables")
     parser.add_argument("--resume", action="store_true", help="start, or go on from the folder's checkpoint")
     parser.add_argument("--overwrite", action="store_true", help="replace the results in the folder")
+    parser.add_argument("--no-report", action="store_true", help="do not write DIR/report.html")
     add_options(parser, Options, "clustering")
     add_options(parser, ReadOptions, "reading")
     follow.add_arguments(parser)
@@ -43,11 +46,41 @@ def run(arguments: Namespace) -> None:
         import_beam()
         from beam_correl.dataflow.job import LocalJob
 
-        job = LocalJob(options, run.checkpoint)
+        job, has_begun = LocalJob(options, run.checkpoint), False
         for results in job.run(batches):
             run.begin(archive.clock, grouped=reading.group_column is not None)
+            if not has_begun:
+                discard_report(arguments)
+                has_begun = True
             run.record(results, job.checkpoint, force=job.is_finished)
             outcome.add(results)
             show_progress(archive.progress, f"{outcome.windows:,} windows")
         notes = archive.notes + outcome.notes(job.feed)
+        run.wait()
+        page = write_report(arguments, outcome, notes)
     print_summary(outcome, notes, arguments.output)
+    if page:
+        print(printable(f"Open the report: {page}"))
+
+
+def discard_report(arguments: Namespace) -> None:
+    """Call when the tables start to change, so that no page outlives the results that it shows."""
+    from beam_correl.report.files import discard
+
+    discard(arguments.output)
+
+
+def write_report(arguments: Namespace, outcome: Outcome, notes: list[str]) -> str | None:
+    """Call once the tables and checkpoint are written. Gives the page's location; a failure only warns."""
+    try:
+        from beam_correl.report.files import save_record, write_page
+        from beam_correl.report.record import RunRecord
+
+        save_record(arguments.output, RunRecord.of(outcome, read_options(arguments, ReadOptions), notes))
+        return write_page(arguments.output) if outcome.latest and not arguments.no_report else None
+    except Exception as error:
+        print(
+            printable(f"beam-correl: the tables are complete, but the report failed: {error}"),
+            file=sys.stderr,
+        )
+        return None

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field, replace
 from beam_correl.core.alerts import Watch
 from beam_correl.core.ccr.forms import Ccr
 from beam_correl.core.ccr.ring import Ring
+from beam_correl.core.ccr.window import Window
 from beam_correl.core.clustering import Clustering, cluster_window
 from beam_correl.core.fold import Snapshot
 from beam_correl.core.options import Options
 from beam_correl.core.parallel import single_threaded_blas
-from beam_correl.core.results import WindowResult
+from beam_correl.core.results import Sketch, WindowResult
 from beam_correl.core.series.segmenter import Place
+from beam_correl.core.sketch import PART, Album, sketch_window
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +27,13 @@ class ModelHead:
     first_segment: int | None = None
     previous: Clustering | None = None
     watch: Watch = field(default_factory=Watch)
+    windows: int = 0
 
 
 class CorrelModel:
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._head = ModelHead()
+        self._head, self._album = ModelHead(), Album()
         self.ring = Ring(options.segments_per_horizon)
 
     def step(self, item: SegmentCcr) -> list[WindowResult]:
@@ -52,17 +55,24 @@ class CorrelModel:
                 segments_per_horizon=options.segments_per_horizon,
             )
             watch, result = head.watch.after(item.ccr, clustering)
+            if place.is_provisional:
+                result = replace(result, sketch=self._sketch(window, result))
+            elif self._album.wants(head.windows):
+                self._album = self._album.added(self._sketch(window, result))
         if place.is_provisional or (place.number - first + 1) % options.segments_per_horizon == 0:
             result = replace(result, jumpy=window.jumpy_streams())
         result = replace(result, sequence=place.sequence, is_provisional=place.is_provisional)
-        self._head = ModelHead(first, replace(clustering, result=result), watch)
+        self._head = ModelHead(first, replace(clustering, result=result), watch, head.windows + 1)
         return [result]
 
     def preview(self, item: SegmentCcr) -> list[WindowResult]:
         """The latest answer: over the newest m segments, counting this incomplete one if it has ticks."""
         if item.ccr is None:
-            previous = self._head.previous
-            results = [replace(previous.result, jumpy=self.ring.window().jumpy_streams())] if previous else []
+            if self._head.previous is None:
+                return []
+            window, result = self.ring.window(), self._head.previous.result
+            with single_threaded_blas():
+                results = [replace(result, jumpy=window.jumpy_streams(), sketch=self._sketch(window, result))]
         else:
             trial = copy.copy(self)
             trial.ring = self.ring.copy()
@@ -71,14 +81,19 @@ class CorrelModel:
 
     def snapshot(self) -> Snapshot:
         parts = {str(number): ccr for number, ccr in self.ring.segments.items()}
-        return Snapshot(self._head, parts, cache=self.ring.columns)
+        return Snapshot(self._head, {**parts, **self._album.parts()}, cache=self.ring.columns)
 
     def restore(self, snapshot: Snapshot) -> None:
-        segments = {int(number): ccr for number, ccr in snapshot.parts.items()}
+        segments = {int(number): ccr for number, ccr in snapshot.parts.items() if not number.startswith(PART)}
+        self._album = Album.of(snapshot.parts)
         self._head, self.ring = (
             snapshot.head,
             Ring(self._options.segments_per_horizon, segments, snapshot.cache),
         )
+
+    def _sketch(self, window: Window, result: WindowResult) -> Sketch:
+        accumulate = self._options.transform in ("diff", "log-return")
+        return sketch_window(window, list(self.ring.segments.values()), result, accumulate)
 
     def _buckets(self, place: Place) -> int | None:
         bucket, segment = self._options.bucket, self._options.segment_length

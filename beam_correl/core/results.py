@@ -43,6 +43,19 @@ class Clusters:
 
 
 @dataclass(frozen=True, eq=False)
+class Sketch:
+    """A bounded picture of a window; see core.sketch."""
+
+    as_of: int
+    streams: Names
+    times: Ints  # of the curves' points
+    curves: Ints  # int8, a row per stream
+    correlations: Ints  # int8 hundredths: the matrix below its diagonal, row by row
+    clusters: Clusters
+    cost: int  # in bytes, or their worth in work
+
+
+@dataclass(frozen=True, eq=False)
 class WindowResult:
     clock: Clock
     start: int
@@ -58,3 +71,4 @@ class WindowResult:
     sequence: int = 0
     is_latest: bool = False  # belongs in the `latest` table, not in the history
     is_provisional: bool = False  # its newest segment is incomplete
+    sketch: Sketch | None = None  # only in the latest window; the model keeps those of earlier ones

@@ -1,0 +1,137 @@
+"""Small pictures of windows, for the report: some streams' curves, and their correlations."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from beam_correl.core.arrays import Floats, Ints
+from beam_correl.core.block import Names, tick_starts
+from beam_correl.core.ccr.forms import Ccr, FactorCcr
+from beam_correl.core.ccr.window import Window
+from beam_correl.core.results import Sketch, WindowResult
+
+GAP = -128
+STEPS_PER_SIGMA = 25
+PART = "sketches-"  # how the album's parts are named in a snapshot
+
+_MOST_STREAMS = 120
+_FEWEST_PER_CLUSTER = 3
+_MOST_POINTS = 96
+_ALBUM_BYTES = 2_000_000
+_FEWEST_SKETCHES, _MOST_SKETCHES = 8, 400
+_SKETCHES_PER_PART = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Album:
+    """Sketches of every `stride`-th window. When they outgrow their room, every second one goes."""
+
+    stride: int = 1
+    sketches: tuple[Sketch, ...] = ()
+
+    def wants(self, window_number: int) -> bool:
+        return window_number % self.stride == 0
+
+    def added(self, sketch: Sketch) -> "Album":
+        sketches = (*self.sketches, sketch)
+        is_heavy = len(sketches) > _FEWEST_SKETCHES and sum(one.cost for one in sketches) > _ALBUM_BYTES
+        if is_heavy or len(sketches) > _MOST_SKETCHES:
+            return Album(2 * self.stride, sketches[::2])
+        return Album(self.stride, sketches)
+
+    def parts(self) -> dict[str, "Album"]:
+        """In pieces whose names fix their content, so that a checkpoint writes only the newest."""
+        starts = range(0, len(self.sketches), _SKETCHES_PER_PART)
+        pieces = ((start, self.sketches[start : start + _SKETCHES_PER_PART]) for start in starts)
+        return {
+            f"{PART}{self.stride}-{start + len(some):04}": Album(self.stride, some) for start, some in pieces
+        }
+
+    @staticmethod
+    def of(parts: dict[str, "Album"]) -> "Album":
+        """From a snapshot's parts, which may include others."""
+        pieces = [parts[name] for name in sorted(parts) if name.startswith(PART)]
+        sketches = tuple(sketch for piece in pieces for sketch in piece.sketches)
+        return Album(pieces[0].stride if pieces else 1, sketches)
+
+
+def sketch_window(window: Window, ccrs: Sequence[Ccr], result: WindowResult, accumulate: bool) -> Sketch:
+    """`ccrs` are the window's segments. With `accumulate`, a curve is the running total of its changes."""
+    chosen = _choose(result)
+    names = tuple(window.streams[i] for i in chosen.tolist())
+    pieces = [
+        _outline(ccr, chosen if len(ccr.streams) == len(window.streams) else None, names) for ccr in ccrs
+    ]
+    times, ticks, values = (np.concatenate(part, axis=-1) for part in zip(*pieces, strict=True))
+    starts = tick_starts((ticks.cumsum() - ticks) * _MOST_POINTS // ticks.sum())
+    vectors = window.profile.vectors[chosen]
+    correlations = (vectors @ vectors.T)[np.tri(len(chosen), k=-1, dtype=bool)]
+    curves = _curves(values, ticks, starts, accumulate)
+    # Reading many values to draw it, or listing many streams beside it, counts against a sketch too.
+    cost = max(curves.size + correlations.size, 2 * values.size // 5, 3 * len(window.streams))
+    return Sketch(
+        result.as_of,
+        names,
+        times[np.append(starts[1:], len(times)) - 1],
+        curves,
+        np.rint(100 * correlations).clip(-100, 100).astype(np.int8),
+        result.clusters,
+        cost,
+    )
+
+
+def _choose(result: WindowResult) -> Ints:
+    """Every clustered stream if there is room; otherwise the largest clusters' medoids and some members."""
+    clusters, labels = result.clusters, result.assignments.cluster
+    if clusters.size.sum() <= _MOST_STREAMS:
+        return np.flatnonzero(labels >= 0)
+    largest = np.argsort(-clusters.size, kind="stable")[: _MOST_STREAMS // _FEWEST_PER_CLUSTER]
+    sizes = clusters.size[largest]
+    quotas = np.minimum(sizes, _FEWEST_PER_CLUSTER)
+    spare = sizes - quotas
+    quotas += np.minimum(spare, spare * (_MOST_STREAMS - quotas.sum()) // max(1, spare.sum()))
+    chosen = [clusters.medoid[largest]]
+    for cluster, quota in zip(largest.tolist(), quotas.tolist(), strict=True):
+        members = np.flatnonzero(labels == clusters.id[cluster])
+        others = members[members != clusters.medoid[cluster]]
+        chosen.append(others[np.arange(quota - 1) * len(others) // max(1, quota - 1)])
+    return np.sort(np.concatenate(chosen))
+
+
+def _outline(ccr: Ccr, rows: Ints | None, names: Names) -> tuple[Ints, Ints, Floats]:
+    """Stretches of a segment: when each ends, its ticks, and the named streams' means over it."""
+    if rows is None:
+        found = ((bisect_left(ccr.streams, name), name) for name in names)
+        rows = np.array([i if ccr.streams[i : i + 1] == (name,) else -1 for i, name in found], np.intp)
+    is_known = rows >= 0
+    if isinstance(ccr, FactorCcr):
+        times, ticks, known = ccr.block.times, np.ones(ccr.ticks, np.int64), ccr.block.values[rows[is_known]]
+    else:
+        own = ccr.moments.pairs(rows[is_known], rows[is_known])
+        times, ticks = np.array([ccr.end]), np.array([ccr.ticks])
+        known = np.where(own.weight > 0, own.mean, np.nan)[0][:, None]
+    if is_known.all():
+        return times, ticks, known
+    values = np.full((len(rows), len(times)), np.nan)
+    values[is_known] = known
+    return times, ticks, values
+
+
+def _curves(values: Floats, ticks: Ints, starts: Ints, accumulate: bool) -> Ints:
+    """A standardised point for each run of columns, in steps of a 25th of a standard deviation."""
+    is_gap = np.isnan(values)
+    if len(values) and (is_gap.any() or ticks.max() > 1):
+        weights = np.add.reduceat(~is_gap * ticks, starts, axis=1)
+        values = np.where(is_gap, 0, values * ticks)
+    else:
+        weights = np.add.reduceat(ticks, starts)[None]
+    sums, has_point = np.add.reduceat(values, starts, axis=1), weights > 0
+    with np.errstate(all="ignore"):  # a flat curve divides by zero, and is drawn at zero
+        sums -= weights * sums.sum(axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)
+        points = has_point * (sums.cumsum(axis=1) if accumulate else sums / np.maximum(weights, 1))
+        count = has_point.sum(axis=1, keepdims=True)
+        points = has_point * (points - points.sum(axis=1, keepdims=True) / count)
+        points *= STEPS_PER_SIGMA / np.sqrt(np.square(points).sum(axis=1, keepdims=True) / count)
+    return np.where(has_point, np.rint(np.nan_to_num(points)).clip(-127, 127), GAP).astype(np.int8)

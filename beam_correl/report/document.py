@@ -1,0 +1,154 @@
+"""Pack a source's results into one HTML file."""
+
+import base64
+import json
+import re
+import zlib
+from collections.abc import Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_correl.core.errors import InputError
+from beam_correl.core.options import flag
+from beam_correl.io.checkpoint import Group
+from beam_correl.io.stored import filtered, numbers
+from beam_correl.report.history import ASSIGNMENT_COLUMNS, GroupTables, History
+from beam_correl.report.record import without_credentials
+from beam_correl.report.source import Source
+
+GENERATOR = b'<meta name="generator" content="beam-correl report">'
+MOST_BYTES = 10_000_000
+
+_PAGE = Path(__file__).with_name("page")
+_SCRIPTS = ("data", "view", "groups", "timeline", "events", "heatmap", "stream", "trust", "main")
+_MOST_GROUPS = 24
+_MOST_REJECTED = 50
+_LONGEST_CELL = 300
+
+
+def render(source: Source, labels: Mapping[str, str] | None = None, group: str | None = None) -> bytes:
+    """The page, in UTF-8. The same results always give the same bytes."""
+    parts = {
+        b"style": (_PAGE / "style.css").read_bytes(),
+        b"script": b"\n".join((_PAGE / f"{name}.js").read_bytes() for name in _SCRIPTS),
+        b"plotly": _plotly(),
+    }
+    template = (_PAGE / "index.html").read_bytes()
+    room = MOST_BYTES - len(template) - sum(map(len, parts.values()))
+    tables, group_count = _by_group(source, group)
+    for halvings in range(10):  # how well names and figures compress is known only afterwards
+        content = _content(source, tables, labels, 0.5**halvings / len(tables))
+        parts[b"data"] = _packed(content | {"groupCount": group_count})
+        if len(parts[b"data"]) <= room:
+            break
+    return re.sub(rb"/\*\{(\w+)\}\*/", lambda slot: parts[slot[1]], template)
+
+
+def _by_group(source: Source, wanted: str | None) -> tuple[dict[Group, GroupTables], int]:
+    """The tables of the groups to show, and how many groups there are."""
+    tables = [source.read(name, None, None) for name in ("windows", "clusters", "events", "latest")]
+    windows, latest = tables[0], tables[-1]
+    if not len(windows) and not len(latest):
+        raise InputError("There is no window to report yet: the data does not fill one horizon.")
+    if "group" not in windows.column_names:
+        if wanted is not None:
+            raise InputError("--group was given, but these results were made without --group-column.")
+        return {None: GroupTables(*tables)}, 1
+    groups = sorted({*windows["group"].unique().to_pylist(), *latest["group"].unique().to_pylist()})
+    if wanted is not None and wanted not in groups:
+        raise InputError(f"There is no group {wanted!r}.")
+    shown = groups[:_MOST_GROUPS] if wanted is None else [wanted]
+    return {group: GroupTables(*(_of_group(table, group) for table in tables)) for group in shown}, len(
+        groups
+    )
+
+
+def _of_group(table: pa.Table, group: Group) -> pa.Table:
+    if group is None:
+        return table
+    groups = table["group"].unique()
+    names = groups.to_pylist()
+    return filtered(table, numbers(pc.index_in(table["group"], groups)) == [*names, group].index(group))
+
+
+def _content(
+    source: Source, tables: dict[Group, GroupTables], labels: Mapping[str, str] | None, share: float
+) -> dict[str, Any]:
+    record, histories = source.record, {}
+    for group, own in tables.items():
+        sketches = [*source.sketches(group), *([record.latest[group]] if group in record.latest else [])]
+        histories[group] = History(own, sketches, source.clock, share)
+    closings = {time for history in histories.values() for time in history.closings.tolist()}
+    assignments = source.read(
+        "assignments", closings, [*ASSIGNMENT_COLUMNS, *["group"] * (None not in tables)]
+    )
+    groups = [
+        {"name": group, **history.content(_of_group(assignments, group), labels)}
+        for group, history in histories.items()
+    ]
+    if labels is not None and not any(group["labels"]["names"] for group in groups):
+        raise InputError(
+            f"None of the {len(labels):,} labelled streams is in the results, "
+            f"whose streams have names such as {groups[0]['names'][0]!r}."
+        )
+    given = {
+        flag(name): value
+        for name, value in record.settings.items()
+        if value is not None and value is not False
+    }
+    return {
+        "clock": source.clock.value,
+        "options": given | record.reading,
+        "notes": record.notes,
+        "rejected": _rejected(source.rejected),
+        "groups": groups,
+    }
+
+
+def _rejected(table: pa.Table | None) -> dict[str, Any] | None:
+    if table is None:
+        return None
+
+    def shown(column: pa.ChunkedArray) -> list[str]:
+        cells = (
+            column.to_pylist() if pa.types.is_binary(column.type) else column.cast(pa.string()).to_pylist()
+        )
+        return [without_credentials(str(cell or "")[: 4 * _LONGEST_CELL])[:_LONGEST_CELL] for cell in cells]
+
+    newest, reasons = table[-_MOST_REJECTED:], pc.value_counts(table["reason"])
+    counts = zip(shown(reasons.field("values")), reasons.field("counts").to_pylist(), strict=True)
+    return {
+        "count": len(table),
+        "reasons": sorted(counts, key=lambda pair: (-pair[1], pair[0]))[:10],
+        "columns": table.column_names,
+        "rows": list(zip(*map(shown, newest.columns), strict=True)),
+    }
+
+
+def _packed(content: dict[str, Any]) -> bytes:
+    """Base64 of zlib of: the JSON's length, the JSON, then its arrays' bytes. page/data.js reads it.
+
+    No text of the user's stands in the HTML as text, so none can end the element that holds it.
+    """
+    arrays = bytearray()
+
+    def place(array: np.ndarray) -> dict[str, Any]:
+        start = len(arrays)
+        arrays.extend(array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes())
+        return {"$array": array.dtype.name, "start": start, "stop": len(arrays)}
+
+    text = json.dumps(content, default=place, separators=(",", ":")).encode()
+    return base64.b64encode(zlib.compress(len(text).to_bytes(4, "little") + text + arrays, 1))
+
+
+def _plotly() -> bytes:
+    """plotly.js, from the plotly package's files. Importing the package would take longer than the report."""
+    spec = find_spec("plotly")
+    if spec is None or spec.origin is None:
+        raise InputError("The report needs the plotly package: pip install plotly")
+    return (Path(spec.origin).parent / "package_data" / "plotly.min.js").read_bytes()
