@@ -1,6 +1,8 @@
 """`beam-correl show`: look at a folder of results."""
 
 from argparse import ArgumentParser, Namespace
+from collections import defaultdict
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -14,6 +16,13 @@ _TIME_COLUMNS = ("window_start", "window_end", "as_of")
 _HISTORY_COLUMNS = ("window_end", "cluster", "medoid", "correlation", "strength", "recent", "status", "note")
 _MOST_MEMBERS = 200
 _PROVISIONAL = "provisional: the newest segment is incomplete"
+
+
+class _Closing(NamedTuple):
+    """A complete window; by default, one before all time."""
+
+    end: int = -(2**63)
+    as_of: int = -(2**63)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -55,8 +64,10 @@ def _show_window(stored: StoredResults, arguments: Namespace) -> None:
     closings = _closings(stored, arguments)
     table = stored.read("latest", group=arguments.group)
     if arguments.at is not None or not table.num_rows:
-        table = stored.read("assignments", set(closings.values()), group=arguments.group)
-        rows = [row for row in _rows(table) if row["as_of"] == closings.get(row.get("group"))]
+        table = stored.read(
+            "assignments", {closing.as_of for closing in closings.values()}, group=arguments.group
+        )
+        rows = [row for row in _rows(table) if row["as_of"] == closings[row.get("group")].as_of]
     else:
         rows = _rows(table)
     if not rows:
@@ -73,7 +84,7 @@ def _show_window(stored: StoredResults, arguments: Namespace) -> None:
             "" if group is None else f" of {group}"
         )
         span = " to ".join(stored.clock.format(some[0][column]) for column in ("window_start", "window_end"))
-        is_provisional = group not in closings or some[0]["as_of"] > closings[group]
+        is_provisional = some[0]["window_end"] > closings[group].end
         print(printable(f"{title}, {span}" + f", {_PROVISIONAL}" * is_provisional))
         print(*cluster_lines(some, len(some), _MOST_MEMBERS), sep="\n")
 
@@ -81,7 +92,7 @@ def _show_window(stored: StoredResults, arguments: Namespace) -> None:
 def _show_stream(stored: StoredResults, arguments: Namespace) -> None:
     chosen = {"stream": arguments.stream, "group": arguments.group}
     table, closings = stored.read("assignments", **chosen), _closings(stored, arguments)
-    rows = [row for row in _rows(table) if row["as_of"] <= closings.get(row.get("group"), row["as_of"] - 1)]
+    rows = [row for row in _rows(table) if row["as_of"] <= closings[row.get("group")].as_of]
     if arguments.format != "table" and rows:
         print(FORMATS[arguments.format](_with_text_times(rows, stored), table.column_names))
         return
@@ -90,7 +101,7 @@ def _show_stream(stored: StoredResults, arguments: Namespace) -> None:
         kinds.setdefault((event.get("group"), event["as_of"]), []).append(event["kind"])
     rows = [row | {"note": ", ".join(kinds.get((row.get("group"), row["as_of"]), ()))} for row in rows]
     for row in _rows(stored.read("latest", **chosen)) if arguments.at is None else ():
-        if row["as_of"] > closings.get(row.get("group"), row["as_of"] - 1):
+        if row["window_end"] > closings[row.get("group")].end:
             rows.append(row | {"note": "provisional"})
     if not rows:
         names = stored.read("latest")["stream"].to_pylist()
@@ -127,16 +138,16 @@ def _show_neighbours(stored: StoredResults, arguments: Namespace) -> None:
     print(FORMATS[arguments.format](rows, ("group",) * stored.is_grouped + NEIGHBOUR_COLUMNS))
 
 
-def _closings(stored: StoredResults, arguments: Namespace) -> dict[str | None, int]:
-    """For each group, the `as_of` of its last complete window, or of the last that ended by --at."""
+def _closings(stored: StoredResults, arguments: Namespace) -> dict[str | None, _Closing]:
+    """For each group, its last complete window, or the last that ended by --at."""
     limit = None if arguments.at is None else parse_time(arguments.at, stored.clock, end=True)
-    closings: dict[str | None, tuple[int, int]] = {}
+    closings: dict[str | None, _Closing] = defaultdict(_Closing)
     for row in sorted(_rows(stored.read("windows", group=arguments.group)), key=lambda row: row["as_of"]):
         # Through a silence, windows go on closing with the same last tick.
-        is_same_end = closings.get(row.get("group"), (None,))[0] == row["window_end"]
+        is_same_end = closings[row.get("group")].end == row["window_end"]
         if limit is None or (row["as_of"] if is_same_end else row["window_end"]) <= limit:
-            closings[row.get("group")] = row["window_end"], row["as_of"]
-    return {group: as_of for group, (_, as_of) in closings.items()}
+            closings[row.get("group")] = _Closing(row["window_end"], row["as_of"])
+    return closings
 
 
 def _rows(table: pa.Table) -> list[Row]:

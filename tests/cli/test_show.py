@@ -108,3 +108,18 @@ def test_progress_shows_on_a_terminal_and_nothing_else_reaches_stderr(tmp_path):
     termios.tcsetwinsize(terminal, (24, 80))
     subprocess.run(words, cwd=tmp_path, check=True, stdout=subprocess.DEVNULL, stderr=terminal)
     assert b"100%" in os.read(screen, 10_000)
+
+
+def test_one_tick_of_a_new_segment_makes_the_latest_window_provisional(command, tmp_path):
+    FRAME[:121].to_parquet(tmp_path / "in.parquet")
+    command(
+        "cluster",
+        tmp_path / "in.parquet",
+        "--horizon",
+        "1h",
+        "--segment",
+        "20min",
+        "--output",
+        tmp_path / "out",
+    )
+    assert "T02:00:00, provisional" in command("show", tmp_path / "out")
