@@ -50,6 +50,20 @@ def labelled_data(data: Path) -> None:
         )
 
 
+def medoids_as_a_portfolio(data: Path) -> None:
+    """Hold each window's medoids, equally weighted, over the next segment; and as many random stocks."""
+    prices = pd.read_parquet(data / "sp500" / "wide.parquet").set_index("time")
+    returns, rng, medoids, chance = prices.pct_change(), np.random.default_rng(0), [], []
+    rows = beam_correl.cluster(prices, **STOCKS).assignments.dropna(subset="cluster")
+    for end, window in rows.groupby("window_end"):
+        ahead, chosen = returns[returns.index > end][: STOCKS["segment"]], window.medoid.unique()
+        picks = [rng.choice(window.stream, len(chosen), replace=False) for _ in range(20)]
+        medoids.append(ahead[chosen].mean(axis=1).std())
+        chance.append(np.mean([ahead[pick].mean(axis=1).std() for pick in picks]))
+    yearly = [252**0.5 * np.nanmean(volatilities) for volatilities in (medoids, chance)]
+    print(f"\nYearly volatility: medoids {yearly[0]:.1%}, random picks {yearly[1]:.1%}")
+
+
 def broken_streams(data: Path, moments: int) -> None:
     """Break each well-attached stream by itself for an hour, at several moments."""
     rows = pd.read_csv(data / "server-metrics" / "long.csv.gz", parse_dates=["time"])
@@ -89,5 +103,6 @@ if __name__ == "__main__":
     parser.add_argument("--moments", type=int, default=6, help="at how many moments streams are broken")
     arguments = parser.parse_args()
     labelled_data(arguments.data)
+    medoids_as_a_portfolio(arguments.data)
     if arguments.moments:
         broken_streams(arguments.data, arguments.moments)

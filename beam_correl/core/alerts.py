@@ -82,8 +82,8 @@ class Watch:
         # A smooth stream shows little in one segment: its correlation swings widely by itself.
         evidence = np.sqrt(newest.count[streams] - 3) * (1 - smoothness) / (1 + smoothness)
         has_fallen = (np.arctanh(np.clip(usual, 0, 0.99)) - np.arctanh(np.clip(now, 0, 0.99))) * evidence > 3
-        is_now_noise = (self.smoothness[streams] > 0.5) & (smoothness < chance) & (usual > 0.3)
-        is_lost = (now < np.maximum(chance, usual / 3)) & (has_fallen | is_now_noise)
+        is_now_noise = (self.smoothness[streams] > np.maximum(0.5, 2 * chance)) & (smoothness < chance)
+        is_lost = (has_fallen & (now < usual / 3)) | (is_now_noise & (usual > 0.3) & (now < 1.25 * chance))
         is_back = now > np.maximum(1.5 * chance, usual / 2)
         was_detached = alarm[streams] == _DETACHED
         alarm[streams] = np.where(np.where(was_detached, ~is_back, is_lost), _DETACHED, _QUIET)
