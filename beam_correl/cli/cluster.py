@@ -10,6 +10,7 @@ from beam_correl.cli.summary import print_summary
 from beam_correl.cli.text import printable
 from beam_correl.core.options import Options
 from beam_correl.io.feed import read_ahead
+from beam_correl.io.live.progress import with_held
 from beam_correl.io.outcome import Outcome
 from beam_correl.io.output import OutputFolder
 from beam_correl.io.run import open_run
@@ -47,7 +48,7 @@ def run(arguments: Namespace) -> None:
         from beam_correl.dataflow.job import LocalJob
 
         job, has_begun = LocalJob(options, run.checkpoint), False
-        for results in job.run(batches):
+        for results in job.run(with_held(batches, run.checkpoint)):
             run.begin(archive.clock, grouped=reading.group_column is not None)
             if not has_begun:
                 discard_report(arguments)

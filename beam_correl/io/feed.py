@@ -12,7 +12,7 @@ import numpy as np
 
 from beam_correl.core.block import Batch, Block, tick_starts
 from beam_correl.core.errors import InputError
-from beam_correl.core.options import Options
+from beam_correl.core.options import Options, SeriesOptions
 from beam_correl.core.series.history import History
 from beam_correl.core.series.segmenter import Segment, Segmenter, SegmenterState
 from beam_correl.io.checkpoint import Group
@@ -33,19 +33,34 @@ class GroupProgress:
     segment_starts: list[int] = field(default_factory=list)  # of those in the horizon
 
 
-class Feed:
+class Intake:
+    """What every feed does with a raw batch: pass over the ticks that it has had, and count."""
+
+    def __init__(self, options: SeriesOptions) -> None:
+        self._needs_positive = options.transform == "log-return"
+        self.known_ticks = 0  # skipped, because an earlier run had them
+        self.not_positive = 0  # values that have no log-return
+
+    def _unseen(self, batch: Batch, history: History) -> Batch:
+        batch, known = history.unseen(batch)
+        self.known_ticks += known
+        if self._needs_positive:
+            self.not_positive += int(np.count_nonzero(batch.values <= 0))
+        return batch
+
+
+class Feed(Intake):
     def __init__(self, options: Options, progress: dict[Group, GroupProgress] | None = None) -> None:
+        super().__init__(options)
         self._options = options
         self._progress = {group: _copied(one) for group, one in (progress or {}).items()}
         self._segmenters = {group: Segmenter(options, one.segmenter) for group, one in self._progress.items()}
-        self.known_ticks = 0  # skipped, because an earlier run had them
-        self.not_positive = 0  # values that have no log-return
 
     def take(self, batches: Iterable[tuple[Group, Batch]]) -> Iterator[list[GroupSegment]]:
         """The completed segments, a few at a time. Between any two lists, `progress()` is a place to resume."""
         for group, batch in batches:
             if not self._options.resample:
-                _require_shared_clock(batch, self._options.min_coverage)
+                require_shared_clock(batch, self._options.min_coverage)
             for some in self._slices(batch):
                 yield self.push(group, some)
             del batch  # so that it is gone before the one after the next is read
@@ -56,11 +71,18 @@ class Feed:
             self._progress[group] = GroupProgress(self._segmenters[group].snapshot())
         progress, segmenter = self._progress[group], self._segmenters[group]
         segmenter.check_clock(batch.clock)
-        batch, known = progress.history.unseen(batch)
-        self.known_ticks += known
-        if self._options.transform == "log-return":
-            self.not_positive += int(np.count_nonzero(batch.values <= 0))
-        segments = list(segmenter.push(batch))
+        return self._completed(group, list(segmenter.push(self._unseen(batch, progress.history))))
+
+    def expect(self, group: Group, time: int) -> list[GroupSegment]:
+        """For live input: the next tick is at `time`, so a segment need not wait for the rest of it."""
+        return (
+            self._completed(group, list(self._segmenters[group].expect(time)))
+            if group in self._progress
+            else []
+        )
+
+    def _completed(self, group: Group, segments: list[Segment]) -> list[GroupSegment]:
+        progress = self._progress[group]
         starts = progress.segment_starts + [int(one.block.times[0]) for one in segments if len(one.block)]
         progress.segment_starts = starts[-self._options.segments_per_horizon :]
         if starts:
@@ -100,7 +122,7 @@ def _copied(progress: GroupProgress) -> GroupProgress:
     return replace(progress, history=replace(progress.history))
 
 
-def _require_shared_clock(batch: Batch, min_coverage: float) -> None:
+def require_shared_clock(batch: Batch, min_coverage: float) -> None:
     """Refuse streams that hardly ever have a value at the same time: every one would be `sparse`."""
     if len(batch.streams) < 2 or not len(batch):
         return

@@ -4,12 +4,14 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from beam_correl.core.errors import InputError
 from beam_correl.core.options import flag
 from beam_correl.core.time import Clock
 from beam_correl.io.checkpoint import Checkpoint
+from beam_correl.io.live.progress import LIVE, live_progress
 from beam_correl.io.output import OutputFolder
 from beam_correl.io.tables import GroupResult
 
@@ -50,7 +52,8 @@ class Run:
             )  # disowns any earlier results in one step
         elif any((group is not None) != grouped for group in self.checkpoint.progress.get("groups", ())):
             raise InputError("--group-column must be given in every run on this folder, or in none.")
-        self.output.discard_from(self.checkpoint.sequences if self.checkpoint else {})
+        sequences = self.checkpoint.sequences if self.checkpoint else {}
+        self.output.discard_from(sequences, live_progress(self.checkpoint).rejected)
         self.output.prepare(clock, grouped)
         self._has_begun = True
 
@@ -62,7 +65,14 @@ class Run:
         state = None
         if force or time.monotonic() - self._saved_at >= CHECKPOINT_SECONDS:
             state, self._saved_at = checkpoint(), time.monotonic()
-        self._writing = self._writer.submit(self._write, results, state)
+            if self.checkpoint and LIVE in self.checkpoint.progress:  # a follower may come back to it
+                state = replace(state, progress={LIVE: self.checkpoint.progress[LIVE]} | state.progress)
+        self.in_background(lambda: self._write(results, state))
+
+    def in_background(self, write: Callable[[], None]) -> None:
+        """Start a write once the one before it is done."""
+        self.wait()
+        self._writing = self._writer.submit(write)
 
     def wait(self) -> None:
         writing, self._writing = self._writing, None

@@ -35,6 +35,12 @@ class Resampler:
         if cut:
             yield from self._release(rows.ticks(slice(cut)), int(rows.times[-1] // self.width))
 
+    def close_before(self, time: int) -> Iterator[Block]:
+        """Release the open bucket now, as the next value is known to come in the bucket of `time`."""
+        if self.open_rows and self.open_rows.times[0] // self.width < time // self.width:
+            rows, self.open_rows = self.open_rows, None
+            yield from self._release(rows, time // self.width)
+
     def preview(self) -> list[Block]:
         """The open bucket as it stands."""
         if not self.open_rows:

@@ -82,6 +82,13 @@ class Segmenter:
         if resampler and resampler.open_time is not None and self._length.is_duration:
             yield from self._open(resampler.open_time // self._length.size)
 
+    def expect(self, time: int) -> Iterator[Segment]:
+        """The segments that are complete, given that the next tick is at `time`, though it is not whole yet."""
+        for block in self._state.resampler.close_before(time) if self._state.resampler else ():
+            yield from self._push_ticks(cleaned(block))
+        if self._length.is_duration and self._state.number is not None:
+            yield from self._open(time // self._length.size)
+
     def preview(self) -> Segment | None:
         """The incomplete segment as it stands, with no ticks if there is none; None before any data."""
         state = self._state

@@ -139,6 +139,14 @@ class Sequencer:
         lanes = {lane: replace(front) for lane, front in state.lanes.items()}
         return replace(state, held=list(state.held), front=replace(state.front), lanes=lanes)
 
+    @property
+    def released(self) -> int:
+        return self._state.released
+
+    @property
+    def held_values(self) -> int:
+        return sum(batch.values.size for batch in self._state.held)
+
     def push(self, batch: Batch, lane: str | None = None) -> list[Rejected]:
         state = self._state
         if isinstance(batch, Block) and not (used := has_values(batch.values, axis=0)).all():
@@ -146,7 +154,7 @@ class Sequencer:
         if not len(batch):
             return []
         if state.clock not in (None, batch.clock):
-            return _rejected(batch, f"malformed: its time is {batch.clock.description}, unlike earlier ones")
+            return of_another_clock(batch)
         self._options.check_clock(batch.clock)
         state.clock, times = batch.clock, batch.times // self._grain * self._grain
         if lane is None:
@@ -253,6 +261,10 @@ def in_order(arrivals: Sequence[Batch]) -> Batch | None:
     order = np.lexsort((rows.codes, rows.times))
     times, codes = rows.times[order], rows.codes[order]
     return rows.ticks(order[np.append((times[1:] != times[:-1]) | (codes[1:] != codes[:-1]), True)])
+
+
+def of_another_clock(batch: Batch) -> list[Rejected]:
+    return _rejected(batch, f"malformed: its times are {batch.clock.description}, unlike earlier ones")
 
 
 def _present(batch: Batch) -> Names:

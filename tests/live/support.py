@@ -1,0 +1,79 @@
+"""Messages from a frame, and a follower in a process of its own."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import numpy as np
+import pandas as pd
+
+from tests.reference import planted
+
+WINDOWS = ("--horizon", "60", "--segment", "20")
+
+
+def changing(ticks=400, seed=0):
+    """Planted clusters in which two streams change places every 200 ticks, so that there are events."""
+    frame = planted([6, 6, 6], ticks, seed, loading=0.95)
+    swapped = np.arange(ticks) // 200 % 2 == 1
+    frame.loc[swapped, ["c0_00", "c1_00"]] = frame.loc[swapped, ["c1_00", "c0_00"]].to_numpy()
+    return frame
+
+
+def wide(frame, **fields):
+    return [
+        json.dumps({"time": time.isoformat(), **fields, **row.dropna()}).encode()
+        for time, row in frame.iterrows()
+    ]
+
+
+def long(frame, **fields):
+    return [
+        json.dumps({"time": time.isoformat(), **fields, "stream": stream, "value": value}).encode()
+        for (time, stream), value in frame.stack().dropna().items()
+    ]
+
+
+def lines(messages):
+    return b"".join(message + b"\n" for message in messages)
+
+
+def start(*words):
+    command = [sys.executable, "-m", "beam_correl", "cluster", "--follow", "--no-report", *map(str, words)]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+
+
+@contextmanager
+def following(*words, stop=signal.SIGTERM):
+    """Stops the follower at the end of the block, and leaves what it printed in `.printed`."""
+    with start(*words) as process:
+        try:
+            yield process
+            process.send_signal(stop)
+            process.wait(120)
+            process.printed = (process.stdout.read() + process.stderr.read()).decode()
+            assert process.returncode == 0, process.printed
+        finally:
+            process.kill()
+
+
+def rows_in(folder, table):
+    return len(pd.read_parquet(folder / table)) if list(folder.glob(f"{table}/*.parquet")) else 0
+
+
+def wait_until(process, condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert process.poll() is None, process.stderr.read().decode()
+        assert time.monotonic() < deadline, f"still waiting after {seconds} s"
+        time.sleep(0.1)
+
+
+def wait_for_latest(process, folder, time):
+    wait_until(
+        process,
+        lambda: rows_in(folder, "latest") and pd.read_parquet(folder / "latest").window_end.min() == time,
+    )
