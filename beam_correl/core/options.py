@@ -113,7 +113,19 @@ class SeriesOptions(_Checked):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SearchOptions(_Checked):
+class _CoverageOptions(_Checked):
+    min_coverage: float = option(
+        0.5, type=float, metavar="SHARE", help="a stream with values at fewer of the window's ticks is sparse"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.min_coverage != 0:
+            self._number("min_coverage", 0, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions(_CoverageOptions):
     """How a window's streams are clustered."""
 
     k: int | None = option(None, type=int, metavar="N", help="the number of clusters (default: found)")
@@ -122,16 +134,11 @@ class SearchOptions(_Checked):
     max_k: int | None = option(None, type=int, metavar="N", help="find at most this many clusters")
     absolute: bool = option(False, help="let mirror images share a cluster")
     remove_common_mode: bool = option(False, help="search on what is left once the streams' mean is removed")
-    min_coverage: float = option(
-        0.5, type=float, metavar="SHARE", help="a stream with values at fewer of the window's ticks is sparse"
-    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("k", "initial_k", "min_k", "max_k"):
             self._whole(name, 1, MAX_K)
-        if self.min_coverage != 0:
-            self._number("min_coverage", 0, 1)
         if self.k and self.initial_k:
             raise InputError("Give --k to fix the number of clusters or --initial-k to search, not both.")
         fewest, most, start = self.min_k or 1, self.max_k or MAX_K, self.k or self.initial_k
@@ -212,7 +219,7 @@ class _LayoutOptions(_Checked):
 
 
 @dataclass(frozen=True, kw_only=True)
-class IndexOptions(SeriesOptions, _LayoutOptions):
+class IndexOptions(_CoverageOptions, SeriesOptions, _LayoutOptions):
     """The options of CORREL-COD that are fixed when indexing. Those of the search are given to each query."""
 
     def __post_init__(self) -> None:

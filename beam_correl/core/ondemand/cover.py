@@ -82,6 +82,11 @@ class Summaries:
         bucket = self.options.bucket
         return Cover(ccrs, bucket.size if bucket and horizon.is_duration else None)
 
+    def __str__(self) -> str:
+        ticks = sum(entry.ticks for entry in self.entries)
+        start, end = self.clock.format(self.entries[0].start), self.clock.format(self.entries[-1].end)
+        return f"{start} to {end} (ticks: {ticks:,}, segments: {sum(not e.is_provisional for e in self.entries)})"
+
     def _check(self, horizon: Length) -> None:
         most = self.options.max_length
         if horizon.is_duration and self.clock is Clock.TICKS:
@@ -92,8 +97,7 @@ class Summaries:
             raise InputError("--horizon must be at least 3 ticks: fewer have no correlation.")
 
     def _nothing_held(self, when: str) -> InputError:
-        start, end = self.clock.format(self.entries[0].start), self.clock.format(self.entries[-1].end)
-        return NothingHeldError(f"The index has no ticks {when}. It holds {start} to {end}.")
+        return NothingHeldError(f"The index has no ticks {when}. It holds {self}.")
 
     def _rows(self, entry: Entry) -> FactorCcr | None:
         ccr = None if self.whole_segments else self.load(entry)

@@ -1,0 +1,121 @@
+"""`beam-correl query`: cluster any horizon from a store. It imports neither Beam nor pandas."""
+
+import math
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from dataclasses import fields
+
+import pyarrow as pa
+
+from beam_correl.cli.arguments import add_options
+from beam_correl.cli.text import FORMATS, Row, as_table, cluster_lines, printable
+from beam_correl.core.errors import InputError
+from beam_correl.core.options import SearchOptions
+from beam_correl.core.time import Clock
+from beam_correl.io.ondemand.answers import Finding, answer_table, having, write_answer
+from beam_correl.io.stored import NEIGHBOUR_COLUMNS
+from beam_correl.ondemand import open_store
+
+_TIME_COLUMNS = ("window_start", "window_end", "as_of")
+_PAIR_COLUMNS = ("stream", "other", "correlation")
+_MOST_MEMBERS = 200
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("store", metavar="STORE", help="the --store of `index`")
+    parser.add_argument(
+        "--horizon",
+        required=True,
+        action="append",
+        metavar="w",
+        help="ticks (90) or a duration (30d); give several with commas, or repeat it",
+    )
+    parser.add_argument("--until", metavar="TIME", help="where the horizon ends (default: the last tick)")
+    parser.add_argument("--group", metavar="NAME", help="only this group")
+    parser.add_argument("--output", metavar="DIR", help="also write the assignments, clusters and windows")
+    parser.add_argument("--overwrite", action="store_true", help="replace an earlier answer in --output")
+    parser.add_argument("--format", choices=FORMATS, default="table")
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument("--correlations", action="store_true", help="the matrix of each --stream, or of all")
+    instead.add_argument(
+        "--neighbours", "--neighbors", action="store_true", help="the strongest pairs, or --stream's"
+    )
+    parser.add_argument(
+        "--stream", action="append", default=[], metavar="NAME", help="a name or, for a matrix, a pattern"
+    )
+    parser.add_argument(
+        "--match", action="append", default=[], metavar="PATTERN", help="only such neighbours (web-*)"
+    )
+    parser.add_argument(
+        "--top", type=int, default=10, metavar="N", help="neighbours at each end, or pairs (10)"
+    )
+    add_options(parser, SearchOptions, "clustering")
+
+
+def run(arguments: Namespace) -> None:
+    if arguments.stream and not (arguments.correlations or arguments.neighbours):
+        raise InputError("--stream needs --correlations or --neighbours.")
+    if arguments.match and not arguments.neighbours:
+        raise InputError("--match needs --neighbours.")
+    if arguments.neighbours and len(arguments.stream) > 1:
+        raise InputError("--neighbours takes one --stream.")
+    given = {field.name: getattr(arguments, field.name) for field in fields(SearchOptions)}
+    search = {name: value for name, value in given.items() if value is not None}
+    horizons = [horizon for word in arguments.horizon for horizon in word.split(",")]
+    store = open_store(arguments.store, "pyarrow")
+    findings = store.query(horizons, until=arguments.until, group=arguments.group, **search).findings
+    if arguments.output:
+        write_answer(arguments.output, findings, arguments.overwrite)
+    show = _correlations if arguments.correlations else _neighbours if arguments.neighbours else _clusters
+    show(findings, arguments)
+
+
+def _clusters(findings: Sequence[Finding], arguments: Namespace) -> None:
+    if arguments.format != "table":
+        table = answer_table("assignments", findings)
+        return _print_rows(_rows(table), table.column_names, findings, arguments.format)
+    for finding in findings:
+        rows = _rows(answer_table("assignments", [finding]))
+        print(printable(str(finding)), *cluster_lines(rows, len(rows), _MOST_MEMBERS), sep="\n")
+
+
+def _neighbours(findings: Sequence[Finding], arguments: Namespace) -> None:
+    stream, rows = next(iter(arguments.stream), None), []
+    for finding in having(findings, stream, arguments.top):
+        found = finding.neighbours(stream, arguments.top, arguments.match)
+        rows += finding.labelled(found)
+        if arguments.format == "table":
+            print(printable(str(finding)), as_table(found, NEIGHBOUR_COLUMNS), sep="\n")
+    if arguments.format != "table":
+        _print_rows(rows, [*findings[0].labelled([{}])[0], *NEIGHBOUR_COLUMNS], findings, arguments.format)
+
+
+def _correlations(findings: Sequence[Finding], arguments: Namespace) -> None:
+    """A square for the eye. For programs a row per pair, in which no stream's name becomes a column's."""
+    rows = []
+    for finding in findings:
+        names, matrix = finding.matrix(arguments.stream)
+        lines = [[None if math.isnan(value) else value for value in line] for line in matrix.tolist()]
+        if arguments.format == "table":
+            columns = ["", *(printable(name) or " " for name in names)]
+            square = [dict(zip(columns, [name, *lines[at]], strict=True)) for at, name in enumerate(names)]
+            print(printable(str(finding)), as_table(square, columns), sep="\n")
+        else:
+            pairs = ((a, b, lines[i][j]) for i, a in enumerate(names) for j, b in enumerate(names))
+            rows += finding.labelled([dict(zip(_PAIR_COLUMNS, pair, strict=True)) for pair in pairs])
+    if arguments.format != "table":
+        _print_rows(rows, [*findings[0].labelled([{}])[0], *_PAIR_COLUMNS], findings, arguments.format)
+
+
+def _rows(table: pa.Table) -> list[Row]:
+    return table.cast(
+        pa.schema(f.with_type(pa.int64()) if f.name in _TIME_COLUMNS else f for f in table.schema)
+    ).to_pylist()
+
+
+def _print_rows(rows: list[Row], columns: Sequence[str], findings: Sequence[Finding], form: str) -> None:
+    clock, times = findings[0].cover.window.clock, [name for name in _TIME_COLUMNS if name in columns]
+    if clock is not Clock.TICKS:
+        texts = {time: clock.format(time) for time in {row[name] for row in rows for name in times}}
+        rows = [row | {name: texts[row[name]] for name in times} for row in rows]
+    print(FORMATS[form](rows, columns))

@@ -1,0 +1,195 @@
+"""Clustering on demand from Python: `index` streams once, then ask a `Store` about any horizon.
+
+Only `index` imports Beam.
+"""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property, partial
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import pyarrow as pa
+
+from beam_correl.core.block import Batch
+from beam_correl.core.errors import InputError
+from beam_correl.core.options import IndexOptions, SearchOptions
+from beam_correl.core.time import Length, LengthLike
+from beam_correl.io.checkpoint import Group
+from beam_correl.io.feed import read_ahead
+from beam_correl.io.ondemand.answers import Finding, answer_table, find, having
+from beam_correl.io.ondemand.store import Location, StoreReader, StoreWriter, writing
+from beam_correl.io.outcome import counted
+from beam_correl.io.run import CHECKPOINT_SECONDS
+from beam_correl.io.sources import ReadOptions, open_archive, open_table
+from beam_correl.io.tables import time_type
+
+_LIBRARIES = ("pandas", "polars", "pyarrow")
+
+
+@dataclass(frozen=True, repr=False)
+class Answer:
+    """For each horizon and group. `windows` has the range that each really covers."""
+
+    findings: list[Finding]
+    library: str
+
+    @cached_property
+    def assignments(self) -> Any:
+        return _converted(answer_table("assignments", self.findings), self.library)
+
+    @cached_property
+    def clusters(self) -> Any:
+        return _converted(answer_table("clusters", self.findings), self.library)
+
+    @cached_property
+    def windows(self) -> Any:
+        return _converted(answer_table("windows", self.findings), self.library)
+
+    def correlations(self, streams: str | Sequence[str] = ()) -> Any:
+        """The matrix of the streams with these names or patterns; by default, of all.
+
+        A pandas frame has the names as its index, and the range in `attrs`. Others have them in a first column.
+        """
+        if len(self.findings) > 1:
+            raise InputError("A matrix is for one horizon and one group. Name them in the query.")
+        names, matrix = self.findings[0].matrix(_listed(streams))
+        if self.library != "pandas":
+            return _converted(pa.table([pa.array(names, pa.string()), *matrix], ["", *names]), self.library)
+        frame = import_module("pandas").DataFrame(matrix, list(names), list(names))
+        frame.attrs = self._timed(self.findings[0].labelled([{}])).to_pandas().iloc[0].to_dict()
+        return frame
+
+    def neighbours(self, stream: str | None = None, *, top: int = 10, match: str | Sequence[str] = ()) -> Any:
+        """The streams that correlate most and least with one, or the strongest pairs."""
+        findings = having(self.findings, stream, top)
+        rows = [row for one in findings for row in one.labelled(one.neighbours(stream, top, _listed(match)))]
+        return _converted(self._timed(rows), self.library)
+
+    def _timed(self, rows: list[dict[str, Any]]) -> pa.Table:
+        table, kind = pa.Table.from_pylist(rows), time_type(self.findings[0].cover.window.clock)
+        times = ("window_start", "window_end")
+        return table.cast(pa.schema(f.with_type(kind) if f.name in times else f for f in table.schema))
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{one}: {counted(len(one.result.clusters.id), 'cluster')}" for one in self.findings)
+
+
+class Store:
+    """An index on disk. Every question sees its latest complete update, even while another is being written."""
+
+    def __init__(self, location: Location, tables: str | None = None, notes: Sequence[str] = ()) -> None:
+        self._reader, self.notes = StoreReader(location), list(notes)
+        self._library = tables or ("pandas" if find_spec("pandas") else "pyarrow")
+        if self._library not in _LIBRARIES:
+            raise InputError(f"tables must be one of {', '.join(_LIBRARIES)}, not {tables!r}.")
+
+    def query(
+        self,
+        horizon: LengthLike | Sequence[LengthLike],
+        *,
+        until: object = None,
+        group: str | None = None,
+        **search: Any,
+    ) -> Answer:
+        """Cluster the last `horizon`, or the one that ended at `until`. `search` takes `SearchOptions`' fields."""
+        _refuse_unknown(search, SearchOptions)
+        horizons = list(dict.fromkeys(Length.parse(one, "--horizon") for one in _listed(horizon)))
+        if not horizons:
+            raise InputError("--horizon is required.")
+        ask = partial(find, horizons=horizons, until=until, group=group, search=search)
+        return Answer(self._reader.read(ask), self._library)
+
+    def correlations(self, streams: str | Sequence[str] = (), *, horizon: LengthLike, **query: Any) -> Any:
+        return self.query(horizon, **query).correlations(streams)
+
+    def neighbours(
+        self,
+        stream: str | None = None,
+        *,
+        horizon: LengthLike | Sequence[LengthLike],
+        top: int = 10,
+        match: str | Sequence[str] = (),
+        **query: Any,
+    ) -> Any:
+        return self.query(horizon, **query).neighbours(stream, top=top, match=match)
+
+    def contents(self) -> list[str]:
+        """What the index holds, a sentence per group."""
+        return [
+            ("" if group is None else f"{group}: ") + str(held)
+            for group, held in self._reader.read(lambda groups: groups).items()
+        ]
+
+    def __repr__(self) -> str:
+        return "\n".join([f"Store({self._reader.location!r})", *self.contents(), *self.notes])
+
+
+def open_store(store: Location, tables: str | None = None) -> Store:
+    """`tables` is the kind that answers come in: pandas (the default, if it is installed), polars or pyarrow."""
+    return Store(store, tables)
+
+
+def index(
+    source: Any, store: Location, *, resume: bool = False, overwrite: bool = False, **settings: Any
+) -> Store:
+    """Summarise a pandas, polars or Arrow table, or the files at one or more paths, into `store`.
+
+    `settings` are the fields of `IndexOptions` and `ReadOptions`: the command's flags, with underscores.
+
+        store = beam_correl.index(prices, "prices.index", max_horizon=1024, transform="log-return")
+        store.query(90).clusters
+    """
+    reading = ReadOptions(**{f.name: settings.pop(f.name) for f in fields(ReadOptions) if f.name in settings})
+    _refuse_unknown(settings, IndexOptions)
+    options = IndexOptions(max_horizon=settings.pop("max_horizon", None), **settings)
+    library = type(source).__module__.partition(".")[0]
+    are_paths = isinstance(source, str | os.PathLike | list | tuple)
+    opened = (
+        partial(open_archive, list(map(os.fspath, _listed(source))))
+        if are_paths
+        else partial(open_table, source)
+    )
+    with (
+        opened(reading) as archive,
+        writing(store, options, resume, overwrite) as writer,
+        read_ahead(archive.batches()) as batches,
+    ):
+        notes = fill_store(writer, options, batches)
+        return Store(store, library if library in _LIBRARIES else None, archive.notes + notes)
+
+
+def fill_store(
+    writer: StoreWriter,
+    options: IndexOptions,
+    batches: Iterable[tuple[Group, Batch]],
+    on_progress: Callable[[], None] = lambda: None,
+) -> list[str]:
+    """Run the job, saving now and then and at the end. Returns notes on what it passed over."""
+    from beam_correl.dataflow.index import IndexJob
+
+    job, saved_at = IndexJob(options, writer.checkpoint), time.monotonic()
+    for can_save in job.run(batches):
+        if job.is_finished or (can_save and time.monotonic() - saved_at >= CHECKPOINT_SECONDS):
+            writer.save(job.checkpoint())
+            saved_at = time.monotonic()
+        on_progress()
+    return job.feed.notes()
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def _refuse_unknown(settings: dict[str, Any], declared: Any) -> None:
+    if unknown := sorted(settings.keys() - {field.name for field in fields(declared)}):
+        raise InputError(f"Unknown option: {', '.join(unknown)}.")
+
+
+def _converted(table: pa.Table, library: str) -> Any:
+    if library == "polars":
+        return import_module("polars").from_arrow(table)
+    return table.to_pandas() if library == "pandas" else table
