@@ -4,7 +4,6 @@ Only `index` imports Beam.
 """
 
 import os
-import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property, partial
@@ -20,11 +19,12 @@ from beam_correl.core.options import IndexOptions, SearchOptions
 from beam_correl.core.time import Length, LengthLike
 from beam_correl.io.checkpoint import Group
 from beam_correl.io.feed import read_ahead
+from beam_correl.io.live.progress import with_held
 from beam_correl.io.ondemand.answers import Finding, answer_table, find, having
-from beam_correl.io.ondemand.store import Location, StoreReader, StoreWriter, writing
+from beam_correl.io.ondemand.store import Location, StoreFolder, StoreReader
 from beam_correl.io.outcome import counted
-from beam_correl.io.run import CHECKPOINT_SECONDS
-from beam_correl.io.sources import ReadOptions, open_archive, open_table
+from beam_correl.io.run import Run, open_run
+from beam_correl.io.sources import Archive, ReadOptions, open_archive, open_table
 from beam_correl.io.tables import time_type
 
 _LIBRARIES = ("pandas", "polars", "pyarrow")
@@ -155,29 +155,31 @@ def index(
     )
     with (
         opened(reading) as archive,
-        writing(store, options, resume, overwrite) as writer,
+        open_run(StoreFolder(store), options.settings(), resume, overwrite) as run,
         read_ahead(archive.batches()) as batches,
     ):
-        notes = fill_store(writer, options, batches)
-        return Store(store, library if library in _LIBRARIES else None, archive.notes + notes)
+        notes = fill_store(run, options, archive, reading.group_column is not None, batches)
+    return Store(store, library if library in _LIBRARIES else None, notes)
 
 
 def fill_store(
-    writer: StoreWriter,
+    run: Run,
     options: IndexOptions,
+    archive: Archive,
+    grouped: bool,
     batches: Iterable[tuple[Group, Batch]],
-    on_progress: Callable[[], None] = lambda: None,
+    show_progress: Callable[[float, str], None] = lambda share, words: None,
 ) -> list[str]:
-    """Run the job, saving now and then and at the end. Returns notes on what it passed over."""
+    """Run the job on the archive's batches, saving now and then and at the end. Returns notes for the user."""
     from beam_correl.dataflow.index import IndexJob
 
-    job, saved_at = IndexJob(options, writer.checkpoint), time.monotonic()
-    for can_save in job.run(batches):
-        if job.is_finished or (can_save and time.monotonic() - saved_at >= CHECKPOINT_SECONDS):
-            writer.save(job.checkpoint())
-            saved_at = time.monotonic()
-        on_progress()
-    return job.feed.notes()
+    job = IndexJob(options, run.checkpoint)
+    for can_save in job.run(with_held(batches, run.checkpoint)):
+        if can_save:
+            run.begin(archive.clock, grouped)
+            run.record([], job.checkpoint, force=job.is_finished)
+        show_progress(archive.progress, "indexing")
+    return archive.notes + job.feed.notes()
 
 
 def _listed(value: Any) -> list[Any]:

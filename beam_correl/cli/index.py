@@ -2,14 +2,20 @@
 
 import shlex
 from argparse import ArgumentParser, Namespace
+from contextlib import AbstractContextManager, closing
 
+from beam_correl.cli import follow
 from beam_correl.cli.arguments import add_options, read_options
 from beam_correl.cli.startup import import_beam, progress_bar
 from beam_correl.cli.text import printable, wrapped
 from beam_correl.core.options import IndexOptions
+from beam_correl.core.series.sequencer import LiveOptions
 from beam_correl.io.feed import read_ahead
-from beam_correl.io.ondemand.store import writing
+from beam_correl.io.live.intake import Intake
+from beam_correl.io.live.loop import Follower
+from beam_correl.io.ondemand.store import EmptyStoreError, StoreFolder
 from beam_correl.io.outcome import counted
+from beam_correl.io.run import Run, open_run
 from beam_correl.io.sources import ReadOptions, open_archive
 from beam_correl.ondemand import fill_store, open_store
 
@@ -25,24 +31,52 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace the index in the store")
     add_options(parser, IndexOptions, "indexing")
     add_options(parser, ReadOptions, "reading")
+    follow.add_arguments(parser, events=False)
 
 
 def run(arguments: Namespace) -> None:
     options, reading = read_options(arguments, IndexOptions), read_options(arguments, ReadOptions)
+    fill = _from_live_source if follow.is_wanted(arguments) else _from_archive
+    _print_summary(arguments.store, options, fill(arguments, options, reading))
+
+
+def _from_archive(arguments: Namespace, options: IndexOptions, reading: ReadOptions) -> list[str]:
     with (
         open_archive(arguments.inputs, reading) as archive,
-        writing(arguments.store, options, arguments.resume, arguments.overwrite) as writer,
+        _open_run(arguments, options) as run,
         read_ahead(archive.batches()) as batches,
         progress_bar() as show_progress,
     ):
         import_beam()
-        notes = fill_store(writer, options, batches, lambda: show_progress(archive.progress, ""))
-        notes = archive.notes + notes
-    _print_summary(arguments.store, options, notes)
+        return fill_store(run, options, archive, reading.group_column is not None, batches, show_progress)
+
+
+def _from_live_source(arguments: Namespace, options: IndexOptions, reading: ReadOptions) -> list[str]:
+    with (
+        closing(follow.open_source(arguments, reading, arguments.store)) as source,
+        _open_run(arguments, options) as run,
+        follow.stop_signal() as stop,
+    ):
+        import_beam()
+        from beam_correl.dataflow.index import IndexJob
+
+        job, grouped = IndexJob(options, run.checkpoint), reading.group_column is not None
+        intake = Intake(source, reading, read_options(arguments, LiveOptions), options.bucket, run.checkpoint)
+        follower = Follower(job, intake, run, lambda results: None, grouped, follow.warn)
+        follow.warn(f"following {source.name}; Ctrl-C stops.")
+        follower.follow(stop)
+        return follower.notes() + job.feed.notes()
+
+
+def _open_run(arguments: Namespace, options: IndexOptions) -> AbstractContextManager[Run]:
+    return open_run(StoreFolder(arguments.store), options.settings(), arguments.resume, arguments.overwrite)
 
 
 def _print_summary(store: str, options: IndexOptions, notes: list[str]) -> None:
-    contents = open_store(store).contents()
+    try:
+        contents = open_store(store).contents()
+    except EmptyStoreError:  # a live source may end before its first tick
+        contents = ["no ticks yet"]
     print(printable(f"The index in {store} holds"))
     print(*(printable(f"  {line}") for line in contents[:_MOST_GROUPS]), sep="\n")
     if len(contents) > _MOST_GROUPS:

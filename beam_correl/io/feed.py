@@ -33,7 +33,7 @@ class GroupProgress:
     segment_starts: list[int] = field(default_factory=list)  # of those in the horizon
 
 
-class Intake:
+class BaseFeed:
     """What every feed does with a raw batch: pass over the ticks that it has had, and count."""
 
     def __init__(self, options: SeriesOptions) -> None:
@@ -49,7 +49,7 @@ class Intake:
         return batch
 
 
-class Feed(Intake):
+class Feed(BaseFeed):
     def __init__(self, options: Options, progress: dict[Group, GroupProgress] | None = None) -> None:
         super().__init__(options)
         self._options = options

@@ -2,9 +2,10 @@
 
 import io
 import json
+import shutil
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pandas as pd
@@ -28,10 +29,16 @@ def frame():
     return planted([5, 4, 3], 1500, freq="D", start="2020-01-01")
 
 
+@pytest.fixture(scope="module")
+def original(frame, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("original")
+    index(frame, folder, **SIZE)
+    return folder
+
+
 @pytest.fixture
-def path(frame, tmp_path):
-    index(frame, tmp_path / "store", **SIZE)
-    return tmp_path / "store"
+def path(original, tmp_path):
+    return shutil.copytree(original, tmp_path / "store")
 
 
 def parts(path):
@@ -146,11 +153,12 @@ def test_a_query_loads_only_the_segments_that_it_covers(path, monkeypatch):
 
 def test_the_store_can_be_read_while_it_is_updated(frame, tmp_path):
     store = index(frame[:1100], tmp_path, **SIZE)
-    updates = (index(frame[at : at + 40], tmp_path, resume=True, **SIZE) for at in range(1100, 1500, 40))
+    updates = (index(frame[at : at + 100], tmp_path, resume=True, **SIZE) for at in range(1100, 1500, 100))
     with ThreadPoolExecutor(1) as pool:
         writing, answers = pool.submit(list, updates), []
         while not writing.done():
             answers.append(store.query(300).assignments)
+            wait([writing], timeout=0.05)
         writing.result()
     assert_correlations(pd.concat(answers).drop_duplicates(), frame)
 
@@ -188,7 +196,7 @@ def test_an_update_that_fails_leaves_the_store_as_it_was(frame, tmp_path, monkey
 def test_what_would_change_the_past_is_refused(frame, path):
     revised = frame.copy()
     revised.iloc[600, 0] += 1
-    with pytest.raises(InputError, match="already holds an index"):
+    with pytest.raises(InputError, match="already holds results"):
         index(frame, path, **SIZE)
     with pytest.raises(InputError, match="--segments was 20 and is now 30"):
         index(frame, path, resume=True, max_horizon=1024, segments=30)
@@ -201,13 +209,16 @@ def test_what_would_change_the_past_is_refused(frame, path):
 
 
 @pytest.mark.parametrize("harm", ["flip", "cut", "remove", "head"])
-def test_a_damaged_store_is_refused(command, path, harm):
+def test_a_damaged_store_is_refused(command, frame, path, harm):
     file = path / "_summaries" / "checkpoint.bin" if harm == "head" else parts(path)[0]
     data = file.read_bytes()
     file.write_bytes(data[:10] if harm == "cut" else data[:-9] + bytes([data[-9] ^ 1]) + data[-8:])
     if harm == "remove":
         file.unlink()
     assert "is damaged" in command("query", path, "--horizon", 1024, status=2)
+    with pytest.raises(InputError, match="is damaged"):
+        index(frame, path, resume=True, **SIZE)
+    assert len(index(frame, path, overwrite=True, **SIZE).query(1024).clusters) == 3
 
 
 @pytest.mark.parametrize(("module", "name"), [(codec, "VERSION"), (store_module, "STORE_FORMAT")])
@@ -265,6 +276,11 @@ def test_bad_indexes(command, tmp_path):
     words = "index", archive, "--store", tmp_path / "store", "--max-horizon"
     assert "--max-horizon 30d is a duration" in command(*words, "30d", status=2)
     assert "--segments must be" in command(*words, 100, "--segments", 1, status=2)
+    command("cluster", archive, "--horizon", 24, "--output", tmp_path / "run", "--no-report")
+    refusal = command(
+        "index", archive, "--store", tmp_path / "run", "--max-horizon", 24, "--overwrite", status=2
+    )
+    assert "holds the results of `cluster`" in refusal
     assert "holds no index" in command("query", tmp_path / "store", "--horizon", 9, status=2)
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from beam_correl.core.block import Batch, tick_starts
-from beam_correl.core.errors import InputError
 from beam_correl.core.ondemand.cutter import Cutter, CutterState
 from beam_correl.core.options import IndexOptions
 from beam_correl.core.series.history import History
+from beam_correl.core.time import Clock
 from beam_correl.io.checkpoint import Group
-from beam_correl.io.feed import GroupSegment, Intake, require_shared_clock
+from beam_correl.io.feed import BaseFeed, GroupSegment, require_shared_clock
 from beam_correl.io.outcome import counted
 
 _SLICE_VALUES = 8_000_000
@@ -22,8 +22,12 @@ class IndexProgress:
     cutter: CutterState | None = None
     history: History = field(default_factory=History)
 
+    @property
+    def clock(self) -> Clock | None:
+        return self.cutter.clock if self.cutter else None
 
-class IndexFeed(Intake):
+
+class IndexFeed(BaseFeed):
     def __init__(self, options: IndexOptions, progress: dict[Group, IndexProgress] | None = None) -> None:
         super().__init__(options)
         self._options = options
@@ -48,6 +52,10 @@ class IndexFeed(Intake):
         self._hold(group, batch)
         return self._flush(group)
 
+    def previews(self, groups: Iterable[Group] | None = None) -> list[GroupSegment]:
+        """None: ticks that may still change go into the store as they are."""
+        return []
+
     def progress(self) -> dict[Group, IndexProgress]:
         return {
             group: IndexProgress(cutter.snapshot(), replace(history))
@@ -65,8 +73,6 @@ class IndexFeed(Intake):
         return Cutter(self._options, progress.cutter), replace(progress.history)
 
     def _hold(self, group: Group, batch: Batch) -> int:
-        if self._groups and (group is None) != (None in self._groups):
-            raise InputError("--group-column must be given in every run on this store, or in none.")
         if group not in self._groups:
             self._groups[group] = self._opened(IndexProgress())
         cutter, history = self._groups[group]

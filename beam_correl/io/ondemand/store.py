@@ -1,8 +1,7 @@
 """The store: a checkpoint whose head only lists the segments, so that a query loads just those that it needs."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -18,13 +17,17 @@ from beam_correl.core.options import IndexOptions
 from beam_correl.core.time import Clock
 from beam_correl.io.checkpoint import Checkpoint, CheckpointFolder, Group
 from beam_correl.io.folder import Folder
-from beam_correl.io.run import require_same_settings
+from beam_correl.io.output import OutputFolder
 
 T = TypeVar("T")
 Location = str | os.PathLike[str]
 
 STORE_FORMAT = 1
 _READ_ATTEMPTS = 50
+
+
+class EmptyStoreError(InputError):
+    """There is nothing to query."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,90 +39,90 @@ class Listing:
     feed: str  # what --resume needs, and a query does not
 
 
-def _checkpoints(location: Location) -> CheckpointFolder:
-    root = Folder(location)
-    root.names()  # refuses a file in the folder's place
-    return CheckpointFolder(root / "_summaries")
+class _Files(CheckpointFolder):
+    """Takes and gives a job's checkpoints, and lays them out for queries."""
 
-
-def _checked(head: Checkpoint, location: Location) -> Checkpoint:
-    if (version := head.progress["format"]) > STORE_FORMAT:
-        raise InputError(
-            f"{os.fspath(location)} has format {version}, from a newer beam-correl; "
-            f"this one reads up to {STORE_FORMAT}."
-        )
-    return head
-
-
-class StoreWriter:
-    """Takes and gives a job's checkpoints. The store changes only in `save`, and then in one step."""
-
-    def __init__(self, location: Location, options: IndexOptions, resume: bool, overwrite: bool) -> None:
-        self._files, self._options = _checkpoints(location), options
+    def __init__(self, root: Folder) -> None:
+        super().__init__(root / "_summaries")
+        self._location, self._is_resumed = root.location, False
         # It starts every part's name, so an index that replaces another shares no file with it.
         self._identity = uuid4().hex[:8]
-        self.checkpoint: Checkpoint | None = None  # the one to go on from
-        if resume and overwrite:
-            raise InputError("Give --resume or --overwrite, not both.")
-        if resume and self._files.exists():
-            head = _checked(self._files.load(parts=False), location)
-            require_same_settings(head.settings, options.settings())
-            self._identity = head.progress["identity"]
-            self.checkpoint = self._unpacked(self._files.load())
-            self._files.discard_unsaved()
-        elif self._files.exists() and not overwrite:
-            raise InputError(
-                f"{os.fspath(location)} already holds an index. --resume adds to it; --overwrite starts again."
-            )
 
     def save(self, checkpoint: Checkpoint) -> None:
         progress, models = dict(checkpoint.progress), {}
+        if "groups" not in progress:
+            return  # a run is starting again; the old index serves until the new one is saved
+        options = IndexOptions(**checkpoint.settings)
         for group, feed in progress.pop("groups").items():
             if not len(feed.history.times):
                 continue
             model = checkpoint.models.get(group, Snapshot(()))
             newest = int(feed.history.times[-1])  # it tells this state of the feed from every other
             entries, parts = model.head, {**model.parts, f"feed{newest}": feed}
-            for entry, ccr in Cutter(self._options, feed.cutter).provisional().items():
+            for entry, ccr in Cutter(options, feed.cutter).provisional().items():
                 entries += (replace(entry, name=f"open{newest}"),)
                 parts[entries[-1].name] = ccr
-            listing = Listing(feed.cutter.clock, entries, f"feed{newest}")
+            listing = Listing(feed.clock, entries, f"feed{newest}")
             models[group] = Snapshot(listing, {f"{self._identity}-{name}": parts[name] for name in parts})
         progress |= {"format": STORE_FORMAT, "identity": self._identity}
-        self._files.save(replace(checkpoint, progress=progress, models=models))
+        super().save(replace(checkpoint, progress=progress, models=models))
 
-    def _unpacked(self, stored: Checkpoint) -> Checkpoint:
+    def load(self, parts: bool = True) -> Checkpoint:
+        """Without `parts`, the head as it is stored. With them, the checkpoint that was saved."""
+        head = super().load(parts=False)
+        if (version := head.progress["format"]) > STORE_FORMAT:
+            raise InputError(
+                f"{self._location} has format {version}, from a newer beam-correl; "
+                f"this one reads up to {STORE_FORMAT}."
+            )
+        if not parts:
+            return head
+        self._identity, self._is_resumed = head.progress["identity"], True
         feeds, models = {}, {}
-        for group, model in stored.models.items():
+        for group, model in super().load().models.items():
             feeds[group] = model.parts[f"{self._identity}-{model.head.feed}"]
             if entries := tuple(entry for entry in model.head.entries if not entry.is_provisional):
                 ccrs = {entry.name: model.parts[f"{self._identity}-{entry.name}"] for entry in entries}
                 models[group] = Snapshot(entries, ccrs)
-        return replace(stored, progress=stored.progress | {"groups": feeds}, models=models)
+        return replace(head, progress=head.progress | {"groups": feeds}, models=models)
+
+    def discard_unsaved(self) -> None:
+        if self._is_resumed:  # otherwise no name can clash, and the old head may be unreadable
+            super().discard_unsaved()
 
 
-@contextmanager
-def writing(
-    location: Location, options: IndexOptions, resume: bool, overwrite: bool
-) -> Iterator[StoreWriter]:
-    with _checkpoints(location).folder.locked():
-        yield StoreWriter(location, options, resume, overwrite)
+class StoreFolder(OutputFolder):
+    """The store as a run's folder. Its only table is `rejected`, once a live record has been."""
+
+    def __init__(self, location: Location) -> None:
+        super().__init__(location)
+        self.checkpoints = _Files(self.root)
+
+    def holds_results(self) -> bool:
+        return self.checkpoints.exists()
+
+    def refuse_foreign_files(self) -> None:
+        if "latest" in self.root.names():
+            raise InputError(f"{self.root.location} holds the results of `cluster`. Choose another --store.")
+
+    def prepare(self, clock: Clock, grouped: bool) -> None:
+        """There are no tables to start."""
 
 
 class StoreReader:
     """Each `read` sees the store as one update left it. Parts never change, so those loaded once are kept."""
 
     def __init__(self, location: Location) -> None:
-        self.location, self._files = os.fspath(location), _checkpoints(location)
+        self.location, self._files = os.fspath(location), _Files(Folder(location))
         self._loaded: dict[str, Any] = {}
         if not self._files.exists():
-            raise InputError(f"{self.location} holds no index. Make one with `beam-correl index`.")
+            raise EmptyStoreError(f"{self.location} holds no index. Make one with `beam-correl index`.")
 
     def read(self, ask: Callable[[dict[Group, Summaries]], T]) -> T:
         """`ask` must load all that it needs before it returns. It is called again if an update got in between."""
         for _ in range(_READ_ATTEMPTS):
             try:
-                return ask(self._groups(_checked(self._files.load(parts=False), self.location)))
+                return ask(self._groups(self._files.load(parts=False)))
             except FileNotFoundError as error:
                 missing = error
         raise InputError(f"{self.location} is damaged, as a file is missing: {missing}")
@@ -141,5 +144,5 @@ class StoreReader:
             if model.head.entries
         }
         if not groups:
-            raise InputError(f"{self.location} holds no ticks yet.")
+            raise EmptyStoreError(f"{self.location} holds no ticks yet.")
         return groups
