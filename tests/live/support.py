@@ -41,15 +41,17 @@ def lines(messages):
     return b"".join(message + b"\n" for message in messages)
 
 
-def start(*words):
-    command = [sys.executable, "-m", "beam_correl", "cluster", "--follow", "--no-report", *map(str, words)]
+def start(*words, first="pass", report=False):
+    """`first` is Python to run before the command."""
+    command = [sys.executable, "-c", f"{first}; import beam_correl.__main__", "cluster", "--follow"]
+    command += [*map(str, words), *([] if report else ["--no-report"])]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
 
 @contextmanager
-def following(*words, stop=signal.SIGTERM):
+def following(*words, stop=signal.SIGTERM, **settings):
     """Stops the follower at the end of the block, and leaves what it printed in `.printed`."""
-    with start(*words) as process:
+    with start(*words, **settings) as process:
         try:
             yield process
             process.send_signal(stop)

@@ -161,7 +161,7 @@ class Sequencer:
             is_late, wrong = self._judge(times, state.front)
         else:
             self._judge(times, state.front)
-            state.lanes[lane] = state.lanes.pop(lane, None) or Front()
+            state.lanes[lane] = state.lanes.pop(lane, Front())
             is_late, wrong = self._judge(times, state.lanes[lane])
             if len(state.lanes) > _MOST_LANES:
                 del state.lanes[next(iter(state.lanes))]

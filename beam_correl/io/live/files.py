@@ -74,7 +74,9 @@ class Files(LiveSource):
 
     def lanes(self) -> dict[Lane, bool]:
         waiting = (lane for lane in self._unread if self._places[lane].offset or not self._is_crowded)
-        return dict.fromkeys(waiting, True) | ({} if self._is_one_file else {"a file yet to appear": False})
+        lanes: dict[Lane, bool] = {} if self._is_one_file else {"a file yet to appear": False}
+        lanes.update(dict.fromkeys(waiting, True))
+        return lanes
 
     def poll(self, ahead: Collection[Lane] | None) -> list[Delivery]:
         if time.monotonic() >= self._next_look:

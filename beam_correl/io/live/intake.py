@@ -55,8 +55,8 @@ class Intake:
         self._marks: dict[Lane, int] = {}  # each lane's, over all groups
         self._recent: deque[tuple[float, dict[Group, int]]] = deque()  # the groups' marks, as they moved
         self._settled: dict[Group, int] = {}  # those of an idle timeout ago
-        self._heard_at, self._is_quiet, self._limits = time.monotonic(), False, (NEVER, NEVER)
-        self._recent.append((self._heard_at, {g: one.mark() for g, one in self._sequencers.items()}))
+        self._is_quiet, self._limits = False, (NEVER, NEVER)
+        self._recent.append((time.monotonic(), {g: one.mark() for g, one in self._sequencers.items()}))
         self._ahead: set[Lane] | None = None
         self._rejected: list[Rejected] = []
         self.clock = stored_clock(checkpoint)
@@ -69,8 +69,8 @@ class Intake:
         moved = {group: None for delivery in deliveries for group in self._push(delivery)}
         if deliveries:
             self.polls_with_data += 1
-            self._heard_at, self._is_quiet = time.monotonic(), False
-            self._recent.append((self._heard_at, {g: self._sequencers[g].mark() for g in moved}))
+            self._is_quiet = False
+            self._recent.append((time.monotonic(), {g: self._sequencers[g].mark() for g in moved}))
         while self._recent and self._recent[0][0] + self._options.idle_seconds <= began:
             marks = self._recent.popleft()[1]
             self._settled |= marks

@@ -24,6 +24,7 @@ CONNECT_SECONDS = 15.0
 
 _SECRET = re.compile(r"password|secret|passphrase|jaas|token|key\.pem|oauthbearer|username")
 _PARTITION_CHECK_SECONDS = 10.0
+_RECOVERY_SECONDS = 5.0  # after an outage, for producers to send what they kept back
 _REPEAT_SECONDS = 30.0
 _MOST_MESSAGES = 50_000
 
@@ -91,7 +92,7 @@ class _Client(logging.Handler):
                 return client, partitions
             except self.library.KafkaException as error:
                 is_missing = error.args[0].code() == self.library.KafkaError.UNKNOWN_TOPIC_OR_PART
-                if is_missing or time.monotonic() > deadline:
+                if (is_missing and kind == "Consumer") or time.monotonic() > deadline:
                     client.poll(0)  # hands over the log
                     cause = f"{self.words(error)}. {self._last_complaint}".strip()
                     raise InputError(f"Cannot open {self._topic}: {cause}") from None
@@ -139,7 +140,8 @@ class KafkaSource(LiveSource):
             "fetch.queue.backoff.ms": 10,
             "reconnect.backoff.max.ms": 1000,
         }
-        fixed = {"enable.auto.commit": False, "enable.partition.eof": True}
+        fixed = {"enable.auto.commit": False, "enable.partition.eof": True, "error_cb": self._note_outage}
+        self._is_cut_off, self._recovered_at = False, 0.0
         self._consumer, self._partitions = self._client.connect("Consumer", defaults, fixed)
         self._starts_at_end = settings.get("auto.offset.reset") in ("latest", "largest", "end")
         self._offsets: dict[int, int] = {}  # of the next message
@@ -162,7 +164,10 @@ class KafkaSource(LiveSource):
         ends = (
             (n, self._consumer.get_watermark_offsets(self._at(n), cached=True)[1]) for n in self._assigned
         )
-        return {str(number): end < 0 or self._offsets.get(number, -1) < end for number, end in ends}
+        in_doubt = self._is_cut_off or time.monotonic() < self._recovered_at  # silence then proves nothing
+        return {
+            str(number): in_doubt or end < 0 or self._offsets.get(number, -1) < end for number, end in ends
+        }
 
     def poll(self, ahead: Collection[Lane] | None) -> list[Delivery]:
         self._assign()
@@ -190,10 +195,16 @@ class KafkaSource(LiveSource):
     def _at(self, *partition_and_offset: int) -> Any:
         return self._kafka.TopicPartition(self._topic, *partition_and_offset)
 
+    def _note_outage(self, error: Any) -> None:
+        self._is_cut_off = True
+        self._client.complain(error)
+
     def _assign(self) -> None:
-        if time.monotonic() > self._checked_at + _PARTITION_CHECK_SECONDS:
+        if time.monotonic() > self._checked_at + (1 if self._is_cut_off else _PARTITION_CHECK_SECONDS):
             with suppress(self._kafka.KafkaException):
                 self._partitions = self._client.partitions(self._consumer, 0.5)
+                if self._is_cut_off:
+                    self._is_cut_off, self._recovered_at = False, time.monotonic() + _RECOVERY_SECONDS
             self._checked_at = time.monotonic()
         if new := set(self._partitions) - self._assigned:
             at_end = self._starts_at_end and not self._offsets

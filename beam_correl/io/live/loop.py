@@ -16,7 +16,7 @@ from beam_correl.io.live.progress import LIVE, live_progress
 from beam_correl.io.outcome import counted
 from beam_correl.io.run import Run
 
-LEG_SECONDS = 0.4  # how long finished segments wait for others to share their leg, while data keeps coming
+LEG_SECONDS = 0.25  # how long finished segments wait for others to share their leg, while data keeps coming
 CHECKPOINT_SECONDS = 1.0
 PREVIEW_SECONDS = 1.0
 _LEG_SEGMENTS = 256

@@ -7,7 +7,6 @@ import copy
 import csv
 import json
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -71,7 +70,7 @@ class MessageReader:
         vars(self._times).update(learned.times if learned else {})
 
     def learned(self) -> Learned:
-        layout = self._layout and replace(self._layout, unproven=())  # type: ignore[arg-type]
+        layout = self._layout and replace(self._layout, unproven=())  # type: ignore[arg-type]  # a set is not stored
         return Learned(layout, {n: getattr(self._times, n) for n in ("clock", "order", "number_format")})
 
     def read(self, messages: Sequence[bytes], header: Header | None = None) -> Parsed:
@@ -171,9 +170,13 @@ class MessageReader:
     def _layout_for(self, table: pa.Table) -> Layout:
         """Roles are found once. In wide messages, a field becomes a stream when it first holds a number."""
         layout, options = self._layout or self._first_layout(table), self._options
+        taken = {*layout.times, *layout.labels, *layout.values}
+        if len(layout.values) == 1 and not layout.keys and not taken.issuperset(table.column_names):
+            with suppress(InputError):  # the first message may have been a long one without its stream's name
+                again = self._first_layout(table)
+                layout = again if again.keys and again.values == layout.values else layout
         if layout.keys:
             return layout
-        taken = {*layout.times, *layout.labels, *layout.values}
         new = [
             name
             for name in table.column_names
@@ -181,7 +184,7 @@ class MessageReader:
             and not is_unnamed(name)
             and options.keeps(name)
             and matches(name, (options.value_column or "*",))
-            and (arrow.is_numeric(table[name].type) or any(map(is_number, _texts(table[name]))))
+            and (arrow.is_numeric(table[name].type) or any(map(is_number, arrow.to_texts(table[name]))))
         ]
         return replace(layout, values=sorted([*layout.values, *new])) if new else layout
 
@@ -191,7 +194,8 @@ class MessageReader:
         usual = [
             name
             for name in sample.column_names
-            if arrow.is_numeric(sample[name].type) or 2 * Counter(_texts(sample[name]))[""] <= len(sample)
+            if arrow.is_numeric(sample[name].type)
+            or 2 * arrow.to_texts(sample[name]).count("") <= len(sample)
         ]
         if not usual:
             raise InputError("it has no fields")
@@ -201,10 +205,6 @@ class MessageReader:
         if not layout.times or layout.name not in ("wide", "long"):
             raise InputError("no field of times can be recognised. Name it with --time-column")
         return layout if layout.keys else replace(layout, values=[])
-
-
-def _texts(column: pa.ChunkedArray) -> list[str]:
-    return [] if pa.types.is_nested(column.type) else arrow.to_texts(column)
 
 
 def _groups(chunk: Chunk, column: str | None, used: Flags) -> Iterator[tuple[str | None, Ints]]:
@@ -227,10 +227,10 @@ def _json(messages: list[bytes], parsed: Parsed) -> tuple[list[bytes], pa.Table]
     good, records = [], []
     for message in messages:
         try:
-            record = json.loads(message)
+            record = json.loads(message.decode("utf-8-sig"))
             if not isinstance(record, dict) or not record:
                 raise ValueError("it is not an object with fields")
-            if re.search(rb"\\u[dD]", message) or message.count(b"{") > 100:
+            if re.search(rb"\\u[dD]", message) or message.count(b"{") + message.count(b"[") > 100:
                 json.dumps(
                     record, ensure_ascii=False, indent=0
                 ).encode()  # half a surrogate pair, or too deep
@@ -246,7 +246,8 @@ def _json(messages: list[bytes], parsed: Parsed) -> tuple[list[bytes], pa.Table]
 def _json_at_once(messages: list[bytes]) -> pa.Table | None:
     """None if a message is bad or nested, or a field has mixed types."""
     data = b"\n".join(messages)
-    if data.count(b"\n{") != len(messages) - 1 or data.count(b"{") > 2 * len(messages):
+    may_be_nested = data.count(b"{") > len(messages) or b"[" in data
+    if data.count(b"\n{") != len(messages) - 1 or (may_be_nested and re.search(rb":\s*[\[{]", data)):
         return None
     with suppress(ValueError, RecursionError, pa.ArrowException):
         if not isinstance(first := json.loads(messages[0]), dict):
@@ -260,8 +261,6 @@ def _json_at_once(messages: list[bytes]) -> pa.Table | None:
         )
         table.validate(full=True)
         kinds = set(table.schema.types)
-        if len(table) == len(messages) and not any(
-            pa.types.is_nested(kind) or pa.types.is_timestamp(kind) for kind in kinds
-        ):
-            return table.select([*(key for key in first), *(n for n in table.column_names if n not in first)])
+        if len(table) == len(messages) and not any(map(pa.types.is_timestamp, kinds)):
+            return table.select([*first, *(n for n in table.column_names if n not in first)])
     return None
