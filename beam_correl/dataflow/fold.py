@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from itertools import groupby
-from operator import attrgetter
 from typing import Any
 
 import apache_beam as beam
@@ -52,15 +51,15 @@ register(Turn)
 class Cursor:
     next: int = 0
     early: dict[int, int] = field(default_factory=dict)  # bytes waiting, by sequence number
-    pieces: dict[tuple[int, int], dict[int, int]] = field(default_factory=dict)  # of incomplete turns
+    pieces: dict[tuple[int, ...], dict[int, int]] = field(default_factory=dict)  # of incomplete turns
     shelves: Shelves = field(default_factory=Shelves)
 
     def note(self, turn: Turn) -> None:
         """Record a turn that has gone to wait. It counts once all of its pieces have."""
-        sizes = self.pieces.setdefault((turn.sequence, int(turn.action)), {})
+        sizes = self.pieces.setdefault(_identity(turn), {})
         sizes[turn.piece] = turn.nbytes
         if len(sizes) == turn.pieces:
-            del self.pieces[turn.sequence, turn.action]
+            del self.pieces[_identity(turn)]
             self.early[turn.sequence] = self.early.get(turn.sequence, 0) + sum(sizes.values())
 
 
@@ -177,11 +176,14 @@ def _due(cursor: Cursor, early: Any, join: Join) -> list[Turn]:
     return due
 
 
+def _identity(turn: Turn) -> tuple[int, int, int]:
+    return turn.sequence, int(turn.action), turn.pieces
+
+
 def _whole(turns: list[Turn], join: Join) -> Iterator[Turn]:
     """In order and once each, the turns that have all of their pieces."""
-    order = attrgetter("sequence", "action")
-    for _, alike in groupby(sorted(turns, key=order), order):
-        pieces = {turn.piece: turn for turn in alike}
+    for _, alike in groupby(sorted(turns, key=lambda turn: (_identity(turn), turn.nbytes)), _identity):
+        pieces = {turn.piece: turn for turn in alike}  # of two previews, the fuller one stays
         first = next(iter(pieces.values()))
         if first.pieces == 1:
             yield first

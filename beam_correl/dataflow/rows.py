@@ -16,7 +16,7 @@ from beam_correl.core.errors import InputError
 from beam_correl.io.sources import ReadOptions, open_table
 
 _ROWS_PER_BATCH = 200_000
-_COLUMNS = ReadOptions(time_column="time", stream_column=("stream",), value_column="value")
+ROW_COLUMNS = ReadOptions(time_column="time", stream_column=("stream",), value_column="value")
 
 
 class GatherRowsFn(beam.DoFn):
@@ -27,9 +27,7 @@ class GatherRowsFn(beam.DoFn):
         self._newest: Timestamp | None = None
 
     def process(self, element: Any, timestamp: Any = beam.DoFn.TimestampParam) -> Iterator[Any]:
-        group = None
-        if isinstance(element, tuple) and len(element) == 2:
-            group, element = str(element[0]), element[1]
+        group, element = split_group(element)
         if isinstance(element, Block | Rows):
             yield group, element.normalised() if isinstance(element, Block) else element
             return
@@ -48,7 +46,7 @@ class GatherRowsFn(beam.DoFn):
 
 def _batches(rows: list[Any]) -> Iterator[Batch]:
     try:
-        times, streams, values = zip(*map(_fields, rows), strict=True)
+        times, streams, values = zip(*map(row_fields, rows), strict=True)
         if isinstance(times[0], Timestamp):
             time = pa.array([time.micros for time in times], pa.timestamp("us", "UTC"))
         else:
@@ -61,11 +59,16 @@ def _batches(rows: list[Any]) -> Iterator[Batch]:
             f"Expected (time, stream, value) rows of one kind, starting at {rows[0]!r}: {error}"
         ) from error
     # A PCollection has no order, so of repeated times the largest value counts, not the last.
-    with open_table(table.sort_by("value"), _COLUMNS) as archive:
+    with open_table(table.sort_by("value"), ROW_COLUMNS) as archive:
         yield from (batch for _, batch in archive.batches())
 
 
-def _fields(row: Any) -> Any:
+def split_group(element: Any) -> tuple[str | None, Any]:
+    is_keyed = isinstance(element, tuple) and len(element) == 2
+    return (str(element[0]), element[1]) if is_keyed else (None, element)
+
+
+def row_fields(row: Any) -> Any:
     if type(row) is tuple:
         return row
     if isinstance(row, dict):

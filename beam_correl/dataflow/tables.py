@@ -10,10 +10,11 @@ import pyarrow as pa
 from apache_beam.utils.timestamp import Timestamp
 
 from beam_correl.core.errors import InputError
+from beam_correl.core.series.sequencer import Rejected
 from beam_correl.core.time import Clock
 from beam_correl.io.output import OutputFolder
 from beam_correl.io.paths import absolute
-from beam_correl.io.tables import COLUMNS, TABLES, GroupResult, to_table
+from beam_correl.io.tables import COLUMNS, REJECTED, TABLES, GroupResult, to_table
 
 _FIELD_TYPES = {"time": Timestamp, "string": str | None, "int64": int | None, "float64": float | None}
 _BUFFERED_ROWS = 1_000_000
@@ -30,43 +31,66 @@ AssignmentRow = _row_type("AssignmentRow", "assignments")
 ClusterRow = _row_type("ClusterRow", "clusters")
 WindowRow = _row_type("WindowRow", "windows")
 EventRow = _row_type("EventRow", "events")
+RejectedRow = _row_type("RejectedRow", REJECTED)
 _ROW_TYPES = dict(zip(TABLES, (AssignmentRow, ClusterRow, WindowRow, EventRow, AssignmentRow), strict=True))
 
 
 class Tables(Mapping[str, beam.PCollection]):
     """The result tables, by attribute or by name: assignments, clusters, windows, events and latest.
 
+    `rejected` is one more. A bounded input rejects nothing, and does not list it when iterated.
+
     Making rows costs more than finding clusters, so a table joins the graph when it is first asked for.
     `results` holds (group, WindowResult): a whole window per element, which is what `WriteTables` takes.
     """
 
-    def __init__(self, results: beam.PCollection, label: str) -> None:
-        self.results = results
-        self._table = cache(lambda name: _rows_of(results, name, label))
+    def __init__(
+        self, results: beam.PCollection, label: str, rejected: beam.PCollection | None = None
+    ) -> None:
+        self.results, self._rejected = results, rejected
+        self._names = TABLES if rejected is None else (*TABLES, REJECTED)
+        self._table = cache(lambda name: _rows_of(results, rejected, name, label))
 
     def __getitem__(self, name: str) -> beam.PCollection:
-        if name not in TABLES:
+        if name not in (*TABLES, REJECTED):
             raise KeyError(name)
         return self._table(name)
 
     def __getattr__(self, name: str) -> beam.PCollection:
-        if name not in TABLES:
+        if name not in (*TABLES, REJECTED):
             raise AttributeError(name)
         return self._table(name)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(TABLES)
+        return iter(self._names)
 
     def __len__(self) -> int:
-        return len(TABLES)
+        return len(self._names)
 
     def __or__(self, transform: beam.PTransform) -> Any:
+        is_writer = isinstance(getattr(transform, "transform", transform), WriteTables)  # it may have a label
+        if is_writer and self._rejected is not None:
+            return (self.results, self._rejected) | transform
         return self.results | transform
 
 
-def _rows_of(results: beam.PCollection, table: str, label: str) -> beam.PCollection:
+def _rows_of(
+    results: beam.PCollection, rejected: beam.PCollection | None, table: str, label: str
+) -> beam.PCollection:
     producer = results.producer.full_label.split("/OrderedFold")[0] if results.producer else label
+    if table == REJECTED:
+        source, rows = (results, _no_rows) if rejected is None else (rejected, _rejected_rows)
+        return source | f"{producer}.{table}" >> beam.FlatMap(rows).with_output_types(RejectedRow)
     return results | f"{producer}.{table}" >> beam.FlatMap(_rows, table).with_output_types(_ROW_TYPES[table])
+
+
+def _no_rows(_: Any) -> list[Any]:
+    return []
+
+
+def _rejected_rows(element: tuple[bool, Rejected]) -> list[Any]:
+    _, rejected = element
+    return [RejectedRow(rejected.record, rejected.reason, rejected.group)]
 
 
 def _rows(element: GroupResult, table: str) -> Iterator[Any]:
@@ -83,15 +107,22 @@ def _rows(element: GroupResult, table: str) -> Iterator[Any]:
 
 
 class WriteTables(beam.PTransform):
-    """Writes `CorrelCluster`'s tables to a folder, as the command does: `tables | WriteTables(folder)`."""
+    """Writes `CorrelCluster`'s tables to a folder, as the command does: `tables | WriteTables(folder)`.
 
-    def __init__(self, output: str | os.PathLike[str]) -> None:
+    `resume` accepts a folder that holds results, for a job that is restored from its engine's checkpoint.
+    Windows that are there already are not written again.
+    """
+
+    def __init__(self, output: str | os.PathLike[str], resume: bool = False) -> None:
         super().__init__()
-        self._location = absolute(output)
+        self._location, self._resume = absolute(output), resume
 
-    def expand(self, results: beam.PCollection) -> beam.PCollection:
-        if OutputFolder(self._location).holds_results():
+    def expand(self, inputs: Any) -> beam.PCollection:
+        results, rejected = inputs if isinstance(inputs, tuple) else (inputs, None)
+        if not self._resume and OutputFolder(self._location).holds_results():
             raise InputError(f"{self._location} already holds results. Choose another folder, or empty it.")
+        if rejected is not None:
+            _ = rejected | "WriteRejected" >> beam.ParDo(_WriteRejectedFn(self._location))
         return results | "Write" >> beam.ParDo(_WriteFn(self._location))
 
 
@@ -120,3 +151,20 @@ class _WriteFn(beam.DoFn):
     def finish_bundle(self) -> None:
         self._output.write(self._results)
         self.start_bundle()
+
+
+class _WriteRejectedFn(beam.DoFn):
+    def __init__(self, location: str) -> None:
+        super().__init__()
+        self._location = location
+
+    def start_bundle(self) -> None:
+        self._records: dict[bool, list[Rejected]] = {}
+
+    def process(self, element: tuple[bool, Rejected]) -> None:
+        is_grouped, record = element
+        self._records.setdefault(is_grouped, []).append(record)
+
+    def finish_bundle(self) -> None:
+        for is_grouped, records in self._records.items():
+            OutputFolder(self._location).write_rejected(records, is_grouped)

@@ -1,0 +1,153 @@
+"""When a group's live records may go on: the policy that an engine adds to the shared `Sequencer`."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+
+from beam_correl.core.block import Batch, Block
+from beam_correl.core.errors import InputError
+from beam_correl.core.fold import Snapshot
+from beam_correl.core.options import Options
+from beam_correl.core.series.segmenter import Place, Segment, Segmenter, SegmenterState, require_clock
+from beam_correl.core.series.sequencer import (
+    FOR_EVER,
+    NEVER,
+    LiveOptions,
+    Sequencer,
+    SequencerState,
+    _rejected,
+    in_order,
+)
+from beam_correl.dataflow.arrivals import Arrival, rejection
+
+
+@dataclass(eq=False)
+class Pace:
+    """When each lane (a partition) was last heard, in seconds of the wall clock.
+
+    An engine reads partitions at different speeds, so a group waits for the slowest one that is not idle.
+    """
+
+    first: float  # lanes that are still unknown may appear for a while after this
+    last: float
+    heard: dict[str, float] = field(default_factory=dict)
+
+    def hear(self, lane: str | None, now: float, patience: float) -> None:
+        if now - self.last >= patience:
+            self.heard = dict.fromkeys(self.heard, now)  # a pause of the whole input says nothing of one lane
+        self.last = now
+        if lane is not None:
+            self.heard[lane] = now
+
+    def restart(self, now: float) -> None:
+        """A job that was not running has heard nothing, so no lane is idle yet."""
+        self.first, self.last, self.heard = now, now, dict.fromkeys(self.heard, now)
+
+    def limit(self, sequencer: Sequencer, now: float, patience: float) -> int:
+        if self.heard and now - self.first < patience:
+            return NEVER
+        marks = (sequencer.mark(lane) for lane, heard in self.heard.items() if now - heard < patience)
+        return min(marks, default=FOR_EVER)
+
+
+@dataclass(frozen=True, eq=False)
+class LiveHead:
+    """A group's state, with the names of its parts in place of its rows."""
+
+    group: str | None
+    sequencer: SequencerState
+    segmenter: SegmenterState
+    held: list[str]
+    waiting: list[str]
+    pace: Pace
+    newest_sent: dict[int, int]
+
+
+class LiveGroup:
+    """One group's sequencer and segmenter, and when to let the first feed the second."""
+
+    def __init__(
+        self, options: Options, live: LiveOptions, name: str | None, stored: Snapshot | None
+    ) -> None:
+        self._options, self._live, now = options, live, time.time()
+        fresh = LiveHead(name, SequencerState(), Segmenter(options).snapshot(), [], [], Pace(now, now), {})
+        head, self._parts = (stored.head, stored.parts) if stored else (fresh, {})
+        held, waiting = ([self._parts[part] for part in parts] for parts in (head.held, head.waiting))
+        self._sequencer = Sequencer(live, options.bucket, replace(head.sequencer, held=held))
+        self._segmenter = Segmenter(options, replace(head.segmenter, waiting=waiting))
+        self._name, self.pace = head.group, replace(head.pace, heard=dict(head.pace.heard))
+        # For an unordered source: the newest time in what was sent in each second that may be incomplete.
+        self.newest_sent: dict[int, int] = dict(head.newest_sent)
+
+    def snapshot(self) -> Snapshot:
+        """Rows that have not changed keep their names, so they are stored once."""
+        sequencer, segmenter = self._sequencer.snapshot(), self._segmenter.snapshot()
+        known = {id(batch): name for name, batch in self._parts.items()}
+        batches = [*sequencer.held, *segmenter.waiting]
+        names = [known.get(id(batch)) or uuid4().hex for batch in batches]
+        self._parts, split = dict(zip(names, batches, strict=True)), len(sequencer.held)
+        head = LiveHead(
+            self._name,
+            replace(
+                sequencer, held=[], lanes={k: v for k, v in sequencer.lanes.items() if k in self.pace.heard}
+            ),
+            replace(segmenter, waiting=[]),
+            names[:split],
+            names[split:],
+            replace(self.pace, heard=dict(self.pace.heard)),
+            dict(self.newest_sent),
+        )
+        return Snapshot(head, self._parts)
+
+    def take(self, arrival: Arrival) -> Iterator[Any]:
+        batch, lane = arrival.batch, arrival.lane
+        if arrival.sent is not None and len(batch):
+            # Its place among other arrivals means nothing, so it is judged in a lane of its own.
+            batch, lane = in_order([batch]) or batch, uuid4().hex
+            self.newest_sent[arrival.sent] = max(
+                int(batch.times.max()), self.newest_sent.get(arrival.sent, NEVER)
+            )
+        try:
+            require_clock(batch.clock, None, self._options)
+            rejected = self._sequencer.push(batch, lane)
+        except InputError as error:  # its times are of a kind that the options do not fit
+            rejected = _rejected(batch, f"malformed: {error}")
+        yield from (rejection(replace(r, group=self._name), self._name is not None) for r in rejected)
+        self.pace.hear(arrival.lane, time.time(), self._live.idle_seconds)
+        yield from self.release()
+
+    def release(self) -> Iterator[Any]:
+        if not self.newest_sent:
+            now, patience = time.time(), self._live.idle_seconds
+            yield from self._cut(self._sequencer.release(self.pace.limit(self._sequencer, now, patience)))
+
+    def release_quietly(self) -> Iterator[Any]:
+        yield from self.release()
+        yield from self._cut(self._sequencer.release_if_whole())
+
+    def release_sent_before(self, second: int) -> Iterator[Any]:
+        """Beam's watermark says that everything sent before this second is here."""
+        newest = [self.newest_sent.pop(sent) for sent in list(self.newest_sent) if sent < second]
+        lateness, grain = (
+            length.size if length else 0 for length in (self._live.lateness, self._options.bucket)
+        )
+        if newest:
+            limit = max(newest) - lateness
+            yield from self._cut(self._sequencer.release(limit - limit % max(1, grain)))
+
+    def finish(self) -> Iterator[Any]:
+        yield from self._cut(self._sequencer.flush(), is_last=True)
+        if preview := self._segmenter.preview():
+            yield self._name, preview
+
+    def _cut(self, batch: Batch | None, is_last: bool = False) -> Iterator[Any]:
+        segment = None
+        for segment in self._segmenter.push(batch) if batch is not None else ():
+            yield self._name, segment
+        if segment and not is_last:  # a preview without ticks makes the newest window the `latest` table
+            nothing = Block(np.empty(0, np.int64), (), np.empty((0, 0)), segment.block.clock)
+            yield self._name, Segment(Place(segment.place.sequence + 1, 0, 0, is_provisional=True), nothing)

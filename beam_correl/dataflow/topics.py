@@ -1,0 +1,133 @@
+"""Kafka and Pub/Sub on an engine: messages in, and events out."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.io.gcp.pubsub import ReadFromPubSub
+from apache_beam.io.kafka import ReadFromKafka, WriteToKafka
+
+from beam_correl.core.errors import InputError
+from beam_correl.dataflow.arrivals import Message
+from beam_correl.io.live.events import event_messages
+from beam_correl.io.live.kafka import Topic
+
+PUBSUB = "pubsub://"
+
+_CONSUMER = {"auto.offset.reset": "earliest", "isolation.level": "read_committed"}
+_PEM_SETTINGS = {
+    "ssl.ca": "ssl.truststore.certificates",
+    "ssl.certificate": "ssl.keystore.certificate.chain",
+    "ssl.key": "ssl.keystore.key",
+}
+
+
+class ReadMessages(beam.PTransform):
+    """An unbounded PCollection for `CorrelCluster`, from a topic of JSON messages.
+
+    `source` is kafka://HOST:PORT/TOPIC, pubsub://projects/P/subscriptions/S or pubsub://projects/P/topics/T.
+    Kafka is read by Beam's Java connector, which `expansion_service` (HOST:PORT) builds.
+    """
+
+    def __init__(
+        self,
+        source: str,
+        kafka_settings: Mapping[str, str] | None = None,
+        expansion_service: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._source, self._settings, self._service = source, dict(kafka_settings or {}), expansion_service
+
+    def expand(self, start: beam.pvalue.PBegin) -> beam.PCollection:
+        if self._source.startswith(PUBSUB):
+            return start | _read_pubsub(self._source) | "Messages" >> beam.Map(_from_pubsub)
+        topic = Topic.parse(self._source)
+        # Beam's own timestamps stay processing time: with any other policy, an idle partition stops timers.
+        read = ReadFromKafka(
+            _CONSUMER | java_settings(topic, self._settings),
+            [topic.name],
+            commit_offset_in_finalize="group.id" in self._settings,
+            with_metadata=True,
+            expansion_service=self._service,
+        )
+        return _apply_in_confidence(start, "Kafka", read) | "Messages" >> beam.Map(_from_kafka)
+
+
+class WriteEvents(beam.PTransform):
+    """Sends events to kafka://HOST:PORT/TOPIC, at least once: `tables | WriteEvents(topic)`."""
+
+    def __init__(
+        self,
+        topic: str,
+        kafka_settings: Mapping[str, str] | None = None,
+        expansion_service: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._topic, self._settings, self._service = (
+            Topic.parse(topic),
+            kafka_settings or {},
+            expansion_service,
+        )
+
+    def expand(self, results: beam.PCollection) -> Any:
+        messages = results | "Messages" >> beam.FlatMapTuple(event_messages).with_output_types(
+            tuple[bytes, bytes]
+        )
+        settings = java_settings(self._topic, self._settings)
+        write = WriteToKafka(settings, self._topic.name, expansion_service=self._service)
+        return _apply_in_confidence(messages, "Kafka", write)
+
+
+def java_settings(topic: Topic, settings: Mapping[str, str]) -> dict[str, str]:
+    """The local follower's (librdkafka's) TLS and SASL settings, as Kafka's Java client spells them."""
+    java = {**settings, "bootstrap.servers": topic.servers}
+    if "sasl.mechanisms" in java:
+        java["sasl.mechanism"] = java.pop("sasl.mechanisms")
+    if "sasl.username" in java:
+        is_scram = java.get("sasl.mechanism", "").startswith("SCRAM")
+        module = "scram.ScramLoginModule" if is_scram else "plain.PlainLoginModule"
+        user, password = (
+            json.dumps(java.pop(f"sasl.{n}", ""), ensure_ascii=False) for n in ("username", "password")
+        )
+        java["sasl.jaas.config"] = (
+            f"org.apache.kafka.common.security.{module} required username={user} password={password};"
+        )
+    for stem, name in _PEM_SETTINGS.items():  # the files are read here, as workers may not have them
+        if f"{stem}.location" in java:
+            java[f"{stem}.pem"] = Path(java.pop(f"{stem}.location")).read_text()
+        if f"{stem}.pem" in java:
+            java[name] = java.pop(f"{stem}.pem")
+            java[".".join([*name.split(".")[:2], "type"])] = "PEM"
+    if java.get("ssl.endpoint.identification.algorithm") == "none":
+        java["ssl.endpoint.identification.algorithm"] = ""
+    return java
+
+
+def _apply_in_confidence(source: Any, label: str, transform: Any) -> Any:
+    """Java's connector copies its settings, passwords too, into display data, which consoles show."""
+    output = source | label >> transform
+    for part in transform._expanded_components.transforms.values():
+        del part.display_data[:]
+    return output
+
+
+def _read_pubsub(source: str) -> ReadFromPubSub:
+    path = source.removeprefix(PUBSUB)
+    match = re.fullmatch(r"projects/[^/]+/(subscription|topic)s/[^/]+", path)
+    try:
+        if not match:
+            raise ValueError("write it as pubsub://projects/PROJECT/subscriptions/NAME, or with topics")
+        return ReadFromPubSub(**{match[1]: path})
+    except ValueError as error:
+        raise InputError(f"Cannot read {source}: {error}") from None
+
+
+def _from_kafka(record: Any) -> Message:
+    return Message(record.value, str(record.partition))
+
+
+def _from_pubsub(data: bytes) -> Message:
+    return Message(data, unordered=True)
