@@ -74,11 +74,11 @@ def discard_report(arguments: Namespace) -> None:
 def write_report(arguments: Namespace, outcome: Outcome, notes: list[str]) -> str | None:
     """Call once the tables and checkpoint are written. Gives the page's location; a failure only warns."""
     try:
-        from beam_correl.report.files import save_record, write_page
+        from beam_correl.report.files import finish_run
         from beam_correl.report.record import RunRecord
 
-        save_record(arguments.output, RunRecord.of(outcome, read_options(arguments, ReadOptions), notes))
-        return write_page(arguments.output) if outcome.latest and not arguments.no_report else None
+        record = RunRecord.of(outcome, read_options(arguments, ReadOptions), notes)
+        return finish_run(arguments.output, record, with_page=not arguments.no_report)
     except Exception as error:
         print(
             printable(f"beam-correl: the tables are complete, but the report failed: {error}"),

@@ -64,13 +64,14 @@ def sketch_window(window: Window, ccrs: Sequence[Ccr], result: WindowResult, acc
     pieces = [
         _outline(ccr, chosen if len(ccr.streams) == len(window.streams) else None, names) for ccr in ccrs
     ]
-    times, ticks, values = (np.concatenate(part, axis=-1) for part in zip(*pieces, strict=True))
+    times, ticks, counts, sums = (np.concatenate(part, axis=-1) for part in zip(*pieces, strict=True))
     starts = tick_starts((ticks.cumsum() - ticks) * _MOST_POINTS // ticks.sum())
     vectors = window.profile.vectors[chosen]
     correlations = (vectors @ vectors.T)[np.tri(len(chosen), k=-1, dtype=bool)]
-    curves = _curves(values, ticks, starts, accumulate)
+    per_point = (np.add.reduceat(array, starts, axis=1, dtype=np.float64) for array in (counts, sums))
+    curves = _curves(*per_point, accumulate=accumulate)
     # Reading many values to draw it, or listing many streams beside it, counts against a sketch too.
-    cost = max(curves.size + correlations.size, 2 * values.size // 5, 3 * len(window.streams))
+    cost = max(curves.size + correlations.size, 2 * sums.size // 5, 3 * len(window.streams))
     return Sketch(
         result.as_of,
         names,
@@ -100,37 +101,27 @@ def _choose(result: WindowResult) -> Ints:
     return np.sort(np.concatenate(chosen))
 
 
-def _outline(ccr: Ccr, rows: Ints | None, names: Names) -> tuple[Ints, Ints, Floats]:
-    """Stretches of a segment: when each ends, its ticks, and the named streams' means over it."""
+def _outline(ccr: Ccr, rows: Ints | None, names: Names) -> tuple[np.ndarray, ...]:
+    """Stretches of a segment: when each ends, its ticks, and the named streams' counts and sums in it."""
     if rows is None:
         found = ((bisect_left(ccr.streams, name), name) for name in names)
         rows = np.array([i if ccr.streams[i : i + 1] == (name,) else -1 for i, name in found], np.intp)
-    is_known = rows >= 0
-    if isinstance(ccr, FactorCcr):
-        times, ticks, known = ccr.block.times, np.ones(ccr.ticks, np.int64), ccr.block.values[rows[is_known]]
-    else:
-        own = ccr.moments.pairs(rows[is_known], rows[is_known])
-        times, ticks = np.array([ccr.end]), np.array([ccr.ticks])
-        known = np.where(own.weight > 0, own.mean, np.nan)[0][:, None]
-    if is_known.all():
-        return times, ticks, known
-    values = np.full((len(rows), len(times)), np.nan)
-    values[is_known] = known
-    return times, ticks, values
+    if not isinstance(ccr, FactorCcr):
+        own = ccr.moments.pairs(rows, rows)
+        counts = own.count[0][:, None]
+        return np.array([ccr.end]), np.array([ccr.ticks]), counts, counts * own.mean[0][:, None]
+    values = ccr.block.values[rows] if ccr.streams else np.full((len(rows), ccr.ticks), np.nan)
+    is_present = (values == values) & (rows >= 0)[:, None]
+    sums = values if is_present.all() else np.where(is_present, values, 0)
+    return ccr.block.times, np.ones(ccr.ticks, np.int64), is_present, sums
 
 
-def _curves(values: Floats, ticks: Ints, starts: Ints, accumulate: bool) -> Ints:
-    """A standardised point for each run of columns, in steps of a 25th of a standard deviation."""
-    is_gap = np.isnan(values)
-    if len(values) and (is_gap.any() or ticks.max() > 1):
-        weights = np.add.reduceat(~is_gap * ticks, starts, axis=1)
-        values = np.where(is_gap, 0, values * ticks)
-    else:
-        weights = np.add.reduceat(ticks, starts)[None]
-    sums, has_point = np.add.reduceat(values, starts, axis=1), weights > 0
+def _curves(counts: Floats, sums: Floats, *, accumulate: bool) -> Ints:
+    """A standardised point for each column, in steps of a 25th of a standard deviation."""
+    has_point = counts > 0
     with np.errstate(all="ignore"):  # a flat curve divides by zero, and is drawn at zero
-        sums -= weights * sums.sum(axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)
-        points = has_point * (sums.cumsum(axis=1) if accumulate else sums / np.maximum(weights, 1))
+        sums = sums - counts * sums.sum(axis=1, keepdims=True) / counts.sum(axis=1, keepdims=True)
+        points = has_point * (sums.cumsum(axis=1) if accumulate else sums / np.maximum(counts, 1))
         count = has_point.sum(axis=1, keepdims=True)
         points = has_point * (points - points.sum(axis=1, keepdims=True) / count)
         points *= STEPS_PER_SIGMA / np.sqrt(np.square(points).sum(axis=1, keepdims=True) / count)

@@ -26,9 +26,14 @@ MOST_BYTES = 10_000_000
 
 _PAGE = Path(__file__).with_name("page")
 _SCRIPTS = ("data", "view", "groups", "timeline", "events", "heatmap", "stream", "trust", "main")
+_OF_RESAMPLING = ("aggregate", "fill")
 _MOST_GROUPS = 24
 _MOST_REJECTED = 50
 _LONGEST_CELL = 300
+
+
+class NoWindowError(InputError):
+    """There is nothing to show."""
 
 
 def render(source: Source, labels: Mapping[str, str] | None = None, group: str | None = None) -> bytes:
@@ -54,7 +59,7 @@ def _by_group(source: Source, wanted: str | None) -> tuple[dict[Group, GroupTabl
     tables = [source.read(name, None, None) for name in ("windows", "clusters", "events", "latest")]
     windows, latest = tables[0], tables[-1]
     if not len(windows) and not len(latest):
-        raise InputError("There is no window to report yet: the data does not fill one horizon.")
+        raise NoWindowError("There is no window to report yet: the data does not fill one horizon.")
     if "group" not in windows.column_names:
         if wanted is not None:
             raise InputError("--group was given, but these results were made without --group-column.")
@@ -99,7 +104,9 @@ def _content(
     given = {
         flag(name): value
         for name, value in record.settings.items()
-        if value is not None and value is not False
+        if value is not None
+        and value is not False
+        and (name not in _OF_RESAMPLING or record.settings.get("resample"))
     }
     return {
         "clock": source.clock.value,
@@ -111,14 +118,11 @@ def _content(
 
 
 def _rejected(table: pa.Table | None) -> dict[str, Any] | None:
-    if table is None:
+    if table is None or not len(table):
         return None
 
     def shown(column: pa.ChunkedArray) -> list[str]:
-        cells = (
-            column.to_pylist() if pa.types.is_binary(column.type) else column.cast(pa.string()).to_pylist()
-        )
-        return [without_credentials(str(cell or "")[: 4 * _LONGEST_CELL])[:_LONGEST_CELL] for cell in cells]
+        return [without_credentials(cell or "")[:_LONGEST_CELL] for cell in column.to_pylist()]
 
     newest, reasons = table[-_MOST_REJECTED:], pc.value_counts(table["reason"])
     counts = zip(shown(reasons.field("values")), reasons.field("counts").to_pylist(), strict=True)

@@ -4,15 +4,20 @@ from collections.abc import Mapping
 
 from beam_correl.core.errors import InputError
 from beam_correl.io.folder import Folder
-from beam_correl.report.document import GENERATOR, render
+from beam_correl.report.document import GENERATOR, NoWindowError, render
 from beam_correl.report.record import RunRecord
 from beam_correl.report.source import RECORD, Source
 
 _PAGES = ("report.html", "beam-correl-report.html")  # the second, if the user has taken the first
 
 
-def save_record(location: str, record: RunRecord) -> None:
+def finish_run(location: str, record: RunRecord, with_page: bool) -> str | None:
+    """Keep the record in any case, so that a page can be made later. Returns where the page is, if any."""
     Folder(location).save(RECORD, record)
+    try:
+        return write_page(location) if with_page else None
+    except NoWindowError:
+        return None
 
 
 def write_page(location: str, labels: Mapping[str, str] | None = None, group: str | None = None) -> str:

@@ -1,0 +1,80 @@
+"""When the page is written, kept and removed."""
+
+import shutil
+import subprocess
+import sys
+
+import pandas as pd
+
+from beam_correl.io.sources import Archive
+from beam_correl.report import files
+from tests.reference import planted
+from tests.report.support import run, splitting, unpack
+
+
+def test_the_page_is_rebuilt_from_the_folder_alone(command, tmp_path):
+    assert "report.html" in run(command, splitting(), tmp_path / "with")
+    assert "report.html" not in run(command, splitting(), tmp_path / "without", "--no-report")
+    assert not (tmp_path / "without/report.html").exists()
+    (tmp_path / "without.parquet").unlink()
+    command("report", (tmp_path / "without").rename(tmp_path / "moved"))
+    assert (tmp_path / "moved/report.html").read_bytes() == (tmp_path / "with/report.html").read_bytes()
+
+
+def test_the_tables_alone_make_a_page(command, tmp_path):
+    run(command, splitting(), tmp_path / "out", "--no-report")
+    shutil.rmtree(tmp_path / "out/_checkpoint")
+    (tmp_path / "out/_report.bin").unlink()
+    command("report", tmp_path / "out")
+    content = unpack(tmp_path / "out/report.html")
+    assert (content["notes"], content["options"]) == (None, {})
+    assert content["groups"][0]["sketches"] == [None] * 26
+
+
+def test_no_page_outlives_its_results(command, tmp_path):
+    for frame, options in (splitting(), ["--no-report"]), (planted([3], 50), []):
+        run(command, splitting(310), tmp_path / "out", "--overwrite")
+        assert (tmp_path / "out/report.html").exists()
+        run(command, frame, tmp_path / "out", "--overwrite", *options)
+        assert not (tmp_path / "out/report.html").exists()
+    assert "no window" in command("report", tmp_path / "out", status=2)
+
+
+def test_a_users_own_page_is_left_alone(command, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/report.html").write_text("mine")
+    assert "beam-correl-report.html" in run(command, planted([3, 3], 130), tmp_path / "out")
+    command("report", tmp_path / "out")
+    assert unpack(tmp_path / "out/beam-correl-report.html")["groups"]
+    run(command, planted([3, 3], 130), tmp_path / "out", "--overwrite", "--no-report")
+    assert [page.read_text() for page in (tmp_path / "out").glob("*.html")] == ["mine"]
+
+
+def test_a_failed_report_keeps_the_tables(command, tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "render", lambda *_: 1 / 0)
+    assert "Latest clusters" in run(command, splitting(), tmp_path / "out")
+    assert len(pd.read_parquet(tmp_path / "out/windows")) == 25
+    assert not list((tmp_path / "out").glob("*.html"))
+
+
+def test_credentials_reach_neither_the_page_nor_the_record(command, tmp_path, monkeypatch):
+    note = "Skipped a row of s3://key:se/cr@et@bucket/a.csv?session_token=secret at line 3."
+    monkeypatch.setattr(Archive, "notes", [note])
+    run(command, planted([3, 3], 130), tmp_path / "out", "--exclude", "c0_00")
+    content = unpack(tmp_path / "out/report.html")
+    assert content["notes"][0] == "Skipped a row of s3://bucket/a.csv at line 3."
+    assert b"secret" not in (tmp_path / "out/_report.bin").read_bytes()
+    assert (content["options"]["--horizon"], content["options"]["--exclude"]) == ("120", "c0_00")
+
+
+def test_the_report_loads_no_heavy_library(command, tmp_path):
+    run(command, splitting(), tmp_path / "out", "--no-report")
+    script = """
+import sys
+import beam_correl.cli.cluster
+from beam_correl.cli.main import main
+assert "beam_correl.report" not in sys.modules
+assert main(["report", sys.argv[1]]) == 0
+assert not {"pandas", "plotly", "apache_beam"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script, tmp_path / "out"], check=True)
