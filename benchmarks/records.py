@@ -230,8 +230,8 @@ def quality(folder: Path) -> None:
         )
     print("\n| Settings | chameleon |\n|---|--:|")
     for algorithm, settings in (
-        (DenStream, {"epsilon": 7, "mu": 6, "reach": 3}),
-        (DStream, {"cell_width": 12, "dense": 0.8}),
+        (DenStream, {"epsilon": 7, "mu": 6, "reach": 3, "valley": 0}),
+        (DStream, {"cell_width": 12, "dense": 0.8, "valley": 0}),
     ):
         call = ", ".join(f"{key}={value}" for key, value in settings.items())
         print(f"| `{algorithm.__name__}({call})` | {index(algorithm(**settings), *chameleon):.3f} |")

@@ -8,7 +8,7 @@ from beam_correl.core.arrays import Floats
 from beam_correl.core.checks import positive, whole
 from beam_correl.core.errors import InputError
 from beam_correl.records.base import StreamClusterer
-from beam_correl.records.final import Clustering, connected_labels
+from beam_correl.records.final import Clustering, peak_labels
 from beam_correl.records.jit import compiled
 from beam_correl.records.scale import STEADY_WITHIN, neighbourhood_radius
 from beam_correl.records.summary import (
@@ -37,6 +37,8 @@ class DenStream(StreamClusterer):
         half_life: Records after which a weight has halved; the paper's 1/λ.
         reach: Core micro-clusters link to each other, and claim records, within reach × epsilon.
             By default 2 + 3 / dimensions: in few dimensions, records lie well beyond the radius.
+        valley: Clusters that touch stay apart if the density between them falls below this share of the
+            lower one's peak. With 0, every chain is one cluster, as in the paper.
         max_micro_clusters: At this number, a new one replaces the lightest.
     """
 
@@ -51,6 +53,7 @@ class DenStream(StreamClusterer):
         beta: float = 0.2,
         half_life: float = 10_000.0,
         reach: float | None = None,
+        valley: float = 0.5,
         max_micro_clusters: int = 1000,
         seed: int = 0,
     ) -> None:
@@ -61,6 +64,7 @@ class DenStream(StreamClusterer):
             raise InputError(f"beta × mu must exceed 1, the weight of a single record, but is {beta * mu:g}")
         self.half_life = positive("half_life", half_life)
         self.reach = None if reach is None else positive("reach", reach)
+        self.valley = positive("valley", valley, below=1) if valley != 0 else 0.0
         self.max_micro_clusters = whole("max_micro_clusters", max_micro_clusters, 1)
         self._epsilon = self.epsilon or 0.0
         self._count = 0
@@ -106,8 +110,17 @@ class DenStream(StreamClusterer):
         cores = table[:, table[WEIGHT] >= self.mu]
         centres = MicroClusters.read(cores).centres
         reaches = (self.reach or 2 + 3 / centres.shape[1]) * cores[EPSILON]
-        linked = np.sqrt(squared_distances(centres, centres)) <= np.minimum.outer(reaches, reaches)
-        return Clustering(centres, connected_labels(len(centres), *np.nonzero(linked)), reaches)
+        gaps = np.sqrt(squared_distances(centres, centres))
+        left, right = np.nonzero(np.triu(gaps <= np.minimum.outer(reaches, reaches), 1))
+        # Densities by a Gaussian kernel of width epsilon, at each core and halfway along each link.
+        # The kernel at a midpoint is a product of the two ends' roots, so one matrix product gives them all.
+        widths, everything = np.where(cores[EPSILON] > 0, cores[EPSILON], np.inf), MicroClusters.read(table)
+        roots = np.exp(-squared_distances(centres, everything.centres) / (2 * widths[:, None]) ** 2)
+        products = (roots * everything.weights) @ roots.T
+        densities = products.diagonal()
+        lifts = np.minimum(gaps[left, right] ** 2 / (8 * widths[left] * widths[right]), 100)
+        saddles = np.min([products[left, right] * np.exp(lifts), densities[left], densities[right]], axis=0)
+        return Clustering(centres, peak_labels(densities, left, right, saddles, self.valley), reaches)
 
 
 @compiled

@@ -5,12 +5,12 @@ import numpy as np
 from beam_correl.core.arrays import Floats, Ints
 from beam_correl.core.checks import positive, whole
 from beam_correl.records.base import StreamClusterer
-from beam_correl.records.final import NOISE, Clustering, connected_labels
+from beam_correl.records.final import NOISE, Clustering, peak_labels
 from beam_correl.records.scale import STEADY_WITHIN, neighbourhood_radius
 from beam_correl.records.summary import OWN, WEIGHT, MicroClusters, empty_table
 
 UPDATED, FLAGGED = OWN, OWN + 1
-_WIDTH_IN_RADII = 1.5
+_WIDTH_IN_RADII = 1.2
 _REMEMBERED_RADII = 12
 _LARGEST_INDEX = 2.0**62
 
@@ -27,6 +27,8 @@ class DStream(StreamClusterer):
         sparse: A cell is sparse up to this many times the mean density; the paper's C_l.
         half_life: Records after which a density has halved.
         reach: A cluster claims records within this many widths of a cell's centre of mass.
+        valley: Clusters that touch stay apart if the density between them falls below this share of the
+            lower one's peak. With 0, all adjacent dense cells join, as in the paper.
         max_cells: Beyond this number the lightest cells are dropped.
     """
 
@@ -41,6 +43,7 @@ class DStream(StreamClusterer):
         sparse: float = 0.08,
         half_life: float = 10_000.0,
         reach: float = 2.0,
+        valley: float = 0.5,
         max_cells: int = 10_000,
         seed: int = 0,
     ) -> None:
@@ -50,6 +53,7 @@ class DStream(StreamClusterer):
         self.sparse = positive("sparse", sparse, below=self.dense)
         self.half_life = positive("half_life", half_life)
         self.reach = positive("reach", reach)
+        self.valley = positive("valley", valley, below=1) if valley != 0 else 0.0
         self.max_cells = whole("max_cells", max_cells, 1)
         self._width = self.cell_width or 0.0
         self._radii: Floats = np.empty(0)  # the neighbourhood radii of recent blocks
@@ -115,7 +119,11 @@ class DStream(StreamClusterer):
         dense = (cells.weights >= self.dense * mean) & (cells.weights > 1)  # a lone record is no cluster
         cell, neighbour = self._adjacent_pairs(cells.centres)
         both = dense[cell] & dense[neighbour]
-        labels = np.where(dense, connected_labels(len(dense), cell[both], neighbour[both]), NOISE)
+        # A cell that a shape only grazes is no valley, so densities include the neighbours'.
+        around = cells.weights + np.bincount(cell, cells.weights[neighbour], len(dense))
+        left, right = cell[both], neighbour[both]
+        peaks = peak_labels(around, left, right, np.minimum(around[left], around[right]), self.valley)
+        labels = np.where(dense, peaks, NOISE)
         # A transitional cell joins its densest dense neighbour.
         edges = np.flatnonzero(~dense[cell] & dense[neighbour])
         edges = edges[np.argsort(-cells.weights[neighbour[edges]], kind="stable")]

@@ -51,6 +51,28 @@ def connected_labels(count: int, left: Ints, right: Ints) -> Ints:
     return np.unique(roots, return_inverse=True)[1]
 
 
+def peak_labels(densities: Floats, left: Ints, right: Ints, saddles: Floats, valley: float) -> Ints:
+    """Like `connected_labels`, but two peaks stay apart if the density between them drops too far.
+
+    A link has a density too, its saddle. The densest links come first, and one joins two groups if it
+    reaches `valley` times the lower of their peaks.
+    """
+    parents, heights = list(range(len(densities))), densities.tolist()
+
+    def peak(item: int) -> int:
+        while parents[item] != item:
+            parents[item] = parents[parents[item]]
+            item = parents[item]
+        return item
+
+    order = np.argsort(-saddles, kind="stable")
+    for one, other, saddle in zip(*(part[order].tolist() for part in (left, right, saddles)), strict=True):
+        lower, higher = sorted((peak(one), peak(other)), key=heights.__getitem__)
+        if saddle >= valley * heights[lower]:
+            parents[lower] = higher
+    return np.unique(np.array([peak(item) for item in range(len(parents))], np.int64), return_inverse=True)[1]
+
+
 def _spread_seeds(summary: MicroClusters, k: int, random: np.random.Generator) -> Floats:
     """Greedy k-means++: draw a few candidates in proportion to their error, and keep the best."""
     weights, points, _ = summary

@@ -8,10 +8,20 @@ from beam_correl.core.arrays import Floats
 from beam_correl.core.checks import positive, whole
 from beam_correl.records.affinity import check_size, propagate
 from beam_correl.records.base import StreamClusterer
-from beam_correl.records.final import Clustering
+from beam_correl.records.final import Clustering, connected_labels
 from beam_correl.records.jit import compiled
 from beam_correl.records.scale import neighbourhood_radius
-from beam_correl.records.summary import CENTRE, OWN, SCATTER, WEIGHT, MicroClusters, empty_table, nearest, put
+from beam_correl.records.summary import (
+    CENTRE,
+    OWN,
+    SCATTER,
+    WEIGHT,
+    MicroClusters,
+    empty_table,
+    nearest,
+    put,
+    squared_distances,
+)
 
 # The table holds the exemplars and, after them, the reservoir. A centre here is always a real record.
 UPDATED, REACH = OWN, OWN + 1
@@ -26,6 +36,8 @@ class Strap(StreamClusterer):
         epsilon: A record fits within this distance. By default, a multiple of its exemplar's radius.
         price: The cost of an exemplar in squared distance (minus the preference). By default it follows
             the distance between neighbouring records.
+        link: Exemplars share a cluster within this many of their records' standard deviations along an axis.
+            With 0, each is a cluster, as in the paper.
         reservoir: Rebuild when this many records wait.
         alarm: Also rebuild when the Page-Hinkley sum passes this many times the mean distance.
         window: Forget an exemplar that has been idle for this many records; the paper's Δ.
@@ -40,6 +52,7 @@ class Strap(StreamClusterer):
         *,
         epsilon: float | None = None,
         price: float | None = None,
+        link: float = 3.8,
         reservoir: int = 300,
         alarm: float = 30.0,
         window: int = 50_000,
@@ -49,6 +62,7 @@ class Strap(StreamClusterer):
         super().__init__(seed=seed)
         self.epsilon = None if epsilon is None else positive("epsilon", epsilon)
         self.price = None if price is None else positive("price", price)
+        self.link = positive("link", link) if link != 0 else 0.0
         self.reservoir = whole("reservoir", reservoir, 2)
         self.alarm = positive("alarm", alarm)
         self.window = whole("window", window, 1)
@@ -99,9 +113,12 @@ class Strap(StreamClusterer):
         self._test[:] = 0
 
     def _default_price(self) -> float:
-        """More than splitting a round cluster saves, which falls with more dimensions or fewer records."""
+        """About what splitting a round cluster saves, which falls with more dimensions or fewer records.
+
+        In few dimensions that much would merge small neighbours, so it is capped, and pieces are linked again.
+        """
         records = math.sqrt(self.reservoir * (self._used - self._exemplars))
-        return records * self._radius**2 * max(4 / len(self._origin), 0.2)
+        return records * self._radius**2 * min(max(4 / len(self._origin), 0.2), 0.5)
 
     def _default_reaches(self, radii: Floats) -> Floats:
         """Enough for nearly all of a Gaussian cluster, capped so that a bloated one cannot swallow others."""
@@ -112,7 +129,12 @@ class Strap(StreamClusterer):
         return MicroClusters.read(self._table[:, : self._exemplars])
 
     def _cluster(self) -> Clustering:
-        return Clustering.around(self._summary().centres, self._table[REACH, : self._exemplars])
+        exemplars = self._summary()
+        deviations = exemplars.radii / math.sqrt(len(self._origin))
+        gaps = np.sqrt(squared_distances(exemplars.centres, exemplars.centres))
+        links = np.nonzero(gaps <= self.link * np.minimum.outer(deviations, deviations))
+        labels = connected_labels(len(gaps), *links)
+        return Clustering(exemplars.centres, labels, self._table[REACH, : self._exemplars])
 
 
 @compiled

@@ -5,8 +5,13 @@ import numpy as np
 from beam_correl.records import ALGORITHMS, KClusterer, create
 
 
+def default_model(name, k=10, seed=0, **settings):
+    return create(name, k if issubclass(ALGORITHMS[name], KClusterer) else None, seed, **settings)
+
+
 def model_for(name, k=10, seed=0):
-    return create(name, k if issubclass(ALGORITHMS[name], KClusterer) else None, seed)
+    """With defaults, but for a smaller sample in K-AP, whose time grows with its square."""
+    return default_model(name, k, seed, **({"sample": 250} if name == "kap" else {}))
 
 
 def blobs(count, dimensions=10, seed=0):

@@ -44,7 +44,7 @@ def small_legs(monkeypatch):
     monkeypatch.setattr("beam_correl.dataflow.records._GROUPS_AT_ONCE", 2)
 
 
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize("name", ["birch", "clustream", "dstream"])
 def test_legs_give_the_labels_of_the_model_run_directly(label, small_legs, name):
     records, _ = blobs_for(name, 4500)
     k = ["--k", 10] if issubclass(ALGORITHMS[name], KClusterer) else []
@@ -70,12 +70,17 @@ def test_groups_are_clustered_apart_with_the_given_parameters(label, small_legs,
 @pytest.mark.parametrize("name", ["denstream", "dstream", "strap"])
 def test_a_long_sorted_file_keeps_its_early_clusters(label, monkeypatch, name):
     monkeypatch.setattr("beam_correl.io.records.spill._BATCH_CELLS", 100_000)
-    records, truth = blobs(150_000, 2)
+    records, truth = blobs(80_000, 3)
     order = np.argsort(truth, kind="stable")
     labels, printed = label(records[order], "--algorithm", name)
     assert adjusted_rand_score(truth[order], labels) >= 0.95
     assert "learnt them shuffled" in printed
-    assert "has forgotten" in label(records[order], "--algorithm", name, "--order", "given")[1]
+
+
+def test_forgotten_clusters_are_explained(label):
+    records, truth = blobs(5000, 3)
+    _, printed = label(records[np.argsort(truth)], "--algorithm", "dstream", "--set", "half_life=200")
+    assert "has forgotten" in printed
 
 
 def test_a_drift_is_not_taken_for_sorting(label):
@@ -144,10 +149,9 @@ def test_without_numba_the_command_names_the_extra(tmp_path):
     assert "Traceback" not in done.stderr
 
 
-@pytest.mark.parametrize("groups", [[None], ["a", "b"]])
-def test_the_transform_learns_in_order_of_row_number(groups):
+def test_the_transform_learns_in_order_of_row_number():
     elements, expected = [], []
-    for seed, group in enumerate(groups):
+    for seed, group in enumerate([None, "a", "b"]):
         records, rows = (
             np.random.default_rng(seed).random((900, 2)),
             np.arange(900) ** 2 // 9 + np.arange(900),

@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from beam_correl.core.errors import InputError
 from beam_correl.records import ALGORITHMS, NOISE
-from tests.records.samples import assert_same_state, blobs_for, model_for
+from tests.records.samples import assert_same_state, blobs_for, default_model, model_for
 
 pytestmark = pytest.mark.parametrize("name", ALGORITHMS)
 
@@ -87,7 +87,7 @@ def test_a_shift_changes_nothing(name):
 @pytest.mark.parametrize("scale", [1e-30, 1, 1e30])
 def test_defaults_find_separate_blobs_at_any_scale(name, scale):
     records, labels = blobs_for(name, 5000, seed=2)
-    assert index(model_for(name).partial_fit(scale * records), scale * records, labels) >= 0.95
+    assert index(default_model(name).partial_fit(scale * records), scale * records, labels) >= 0.95
 
 
 def test_defaults_survive_input_sorted_by_label(name):

@@ -118,3 +118,12 @@ def test_a_gradual_drift_is_followed(name):
     model = model_for(name).partial_fit(records)
     model = model.over(5000) if name == "clustream" else model
     assert adjusted_rand_score(labels[-3000:], model.predict(records[-3000:])) >= 0.9
+
+
+@pytest.mark.parametrize("algorithm", [DenStream, DStream])
+def test_touching_clusters_part_at_the_valley(algorithm):
+    random = np.random.default_rng(0)
+    labels = random.integers(6, size=8000)
+    records = 5 * np.column_stack([labels % 3, labels // 3]) + random.standard_normal((8000, 2))
+    assert adjusted_rand_score(labels, algorithm().partial_fit(records).predict(records)) >= 0.9
+    assert algorithm(valley=0).partial_fit(records).n_clusters < 6

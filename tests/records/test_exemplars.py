@@ -114,3 +114,10 @@ def test_page_hinkley_fires_on_a_rise_at_any_scale(scale, factor, fires):
 def test_strap_defaults_hold_in_many_dimensions():
     records, labels = blobs(3000, 300)
     assert adjusted_rand_score(labels, Strap().partial_fit(records).predict(records)) >= 0.95
+
+
+def test_strap_links_the_pieces_of_a_cluster_that_came_alone():
+    records, labels = blobs(10_000, 2, seed=1)
+    ordered = records[np.argsort(labels, kind="stable")]
+    linked, plain = (model.partial_fit(ordered).predict(records) for model in (Strap(), Strap(link=0)))
+    assert adjusted_rand_score(labels, linked) >= 0.85 > adjusted_rand_score(labels, plain)
