@@ -103,6 +103,15 @@ def test_appending_in_pieces_gives_the_same_index(frame, tmp_path, settings, mon
     assert (other.window_end == series.index[-1]).all()
 
 
+def test_a_burst_within_a_segment_is_not_taken_for_a_silence(frame, tmp_path):
+    times = frame.index.where(
+        np.arange(1500) // 64 != 16, pd.date_range("2022-10-21", periods=1500, freq="ms")
+    )
+    answer = index(frame.set_axis(times), tmp_path, **SIZE).query("1s", until="2022-10-21T00:00:02.05")
+    assert (answer.windows.window_start[0], answer.windows.ticks[0]) == (times[1024], 128)
+    assert "past --until" in repr(answer)
+
+
 def test_a_duration_keeps_that_much_time(frame, tmp_path):
     store = index(frame.drop(frame.index[1000:1400]), tmp_path, max_horizon="450d")
     window = store.query("450d").windows.iloc[0]

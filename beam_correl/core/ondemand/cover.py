@@ -68,13 +68,13 @@ class Summaries:
         if until < self.entries[0].start:
             raise self._nothing_held(f"by {self.clock.format(until)}")
         stop = self._ticks_by(until)
+        end, later = self._places_around(stop)
         if horizon.is_duration:
             first = self._ticks_by(until - horizon.size)
-            if first >= stop:
+            if first == stop and end == later:  # within a whole segment, the ticks' times are unknown
                 raise self._nothing_held(f"in the {horizon} up to {self.clock.format(until)}")
         else:
             first = stop - horizon.size
-        end, later = self._places_around(stop)
         if end <= max(first, self.entries[0].first):
             end = later
         start = self._start_near(first if horizon.is_duration else end - horizon.size, end)
