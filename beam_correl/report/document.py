@@ -124,7 +124,8 @@ def _rejected(table: pa.Table | None) -> dict[str, Any] | None:
     def shown(column: pa.ChunkedArray) -> list[str]:
         return [without_credentials(cell or "")[:_LONGEST_CELL] for cell in column.to_pylist()]
 
-    newest, reasons = table[-_MOST_REJECTED:], pc.value_counts(table["reason"])
+    newest = table[-_MOST_REJECTED:]
+    reasons = pc.value_counts(pc.replace_substring_regex(table["reason"], "(?s):.*", ""))  # less the details
     counts = zip(shown(reasons.field("values")), reasons.field("counts").to_pylist(), strict=True)
     return {
         "count": len(table),

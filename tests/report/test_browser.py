@@ -117,7 +117,7 @@ def test_names_stay_text_and_fit_the_screen(tmp_path, visit, width):
     assert f"{HOSTILE[1]}, 3 of 3" in page.inner_text("#cards")
     page.fill("#search", HOSTILE[2])
     assert page.inner_text("#stream-name").startswith(HOSTILE[2])
-    page.hover("#heatmap", position={"x": 170, "y": 60})
+    page.hover("#heatmap", position={"x": 250, "y": 60})
     assert any(name in page.text_content("#heatmap .hovertext") for name in HOSTILE)
     page.select_option("#group", index=1)
     assert frozenset(HOSTILE[1:]) in cards(page)
@@ -127,11 +127,12 @@ def test_names_stay_text_and_fit_the_screen(tmp_path, visit, width):
 
 def test_rejected_records_are_counted_and_stay_text(command, tmp_path, visit):
     run(command, planted([3, 3], 130), tmp_path / "out", "--no-report")
-    records = [Rejected(group=None, record=record, reason="malformed") for record in HOSTILE]
+    records = [Rejected(group=None, record=record, reason=f"malformed: {record}") for record in HOSTILE]
     OutputFolder(tmp_path / "out").write_rejected(records, grouped=False)
     command("report", tmp_path / "out")
     page = visit(tmp_path / "out/report.html")
     assert "3 live records rejected" in page.inner_text("#notes")
+    assert page.locator("#rejected > table td").all_inner_texts() == ["malformed", "3"]
     page.click("#rejected summary")
     assert HOSTILE[1] in page.inner_text("#rejected") and page.evaluate("window.hacked") is None
 
