@@ -10,42 +10,53 @@ if TYPE_CHECKING:
     from beam_correl.api import Result, cluster
     from beam_correl.core.block import Block
     from beam_correl.core.errors import InputError
-    from beam_correl.core.options import Options
+    from beam_correl.core.options import IndexOptions, Options
     from beam_correl.core.time import Clock
     from beam_correl.dataflow.cluster import CorrelCluster
     from beam_correl.dataflow.combine import CcrCombineFn
     from beam_correl.dataflow.read import ReadArchive
     from beam_correl.dataflow.tables import Tables, WriteTables
     from beam_correl.io.sources import ReadOptions
+    from beam_correl.ondemand import Answer, Store, index, open_store
 
 _MODULES = {
+    "Answer": "ondemand",
     "Block": "core.block",
     "CcrCombineFn": "dataflow.combine",
     "Clock": "core.time",
     "CorrelCluster": "dataflow.cluster",
+    "IndexOptions": "core.options",
     "InputError": "core.errors",
     "Options": "core.options",
     "ReadArchive": "dataflow.read",
     "ReadOptions": "io.sources",
     "Result": "api",
+    "Store": "ondemand",
     "Tables": "dataflow.tables",
     "WriteTables": "dataflow.tables",
     "cluster": "api",
+    "index": "ondemand",
+    "open_store": "ondemand",
 }
 
 __all__ = [
+    "Answer",
     "Block",
     "CcrCombineFn",
     "Clock",
     "CorrelCluster",
+    "IndexOptions",
     "InputError",
     "Options",
     "ReadArchive",
     "ReadOptions",
     "Result",
+    "Store",
     "Tables",
     "WriteTables",
     "cluster",
+    "index",
+    "open_store",
 ]
 
 

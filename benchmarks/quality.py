@@ -100,7 +100,7 @@ def broken_streams(data: Path, moments: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--moments", type=int, default=6, help="at how many moments streams are broken")
+    parser.add_argument("--moments", type=int, default=20, help="at how many moments streams are broken")
     arguments = parser.parse_args()
     labelled_data(arguments.data)
     medoids_as_a_portfolio(arguments.data)

@@ -15,12 +15,14 @@ from beam_correl.core.errors import InputError
 from beam_correl.core.options import Options, SeriesOptions
 from beam_correl.core.series.history import History
 from beam_correl.core.series.segmenter import Segment, Segmenter, SegmenterState
+from beam_correl.core.time import Clock
 from beam_correl.io.checkpoint import Group
 from beam_correl.io.sources.survey import Survey
 
 T = TypeVar("T")
 GroupSegment = tuple[Group, Segment]
 
+MAX_EMPTY_SEGMENTS = 100_000
 _SLICE_VALUES = 8_000_000
 _SLICE_SEGMENTS = 256
 _FEWEST_TICKS_TO_JUDGE = 20
@@ -61,6 +63,7 @@ class Feed(BaseFeed):
         for group, batch in batches:
             if not self._options.resample:
                 require_shared_clock(batch, self._options.min_coverage)
+            _refuse_mostly_empty_segments(batch, self._options)
             for some in self._slices(batch):
                 yield self.push(group, some)
             del batch  # so that it is gone before the one after the next is read
@@ -120,6 +123,21 @@ class Feed(BaseFeed):
 
 def _copied(progress: GroupProgress) -> GroupProgress:
     return replace(progress, history=replace(progress.history))
+
+
+def _refuse_mostly_empty_segments(batch: Batch, options: Options) -> None:
+    """A segment far shorter than the spacing of ticks would repeat each window thousands of times."""
+    segment = options.segment_length
+    if not segment.is_duration or batch.clock is Clock.TICKS:
+        return
+    steps = np.diff(batch.times[tick_starts(batch.times)] // segment.size)
+    empty = int(np.clip(steps - 1, 0, options.segments_per_horizon - 1).sum())
+    if empty > max(MAX_EMPTY_SEGMENTS, 20 * len(steps)):
+        raise InputError(
+            f"--segment {segment} is far shorter than the time between ticks: from "
+            f"{batch.clock.format(int(batch.times[0]))}, {len(steps) + 1:,} ticks would give {empty:,} windows "
+            f"with nothing new in them, and the limit is {MAX_EMPTY_SEGMENTS:,}. Use a longer --segment."
+        )
 
 
 def require_shared_clock(batch: Batch, min_coverage: float) -> None:

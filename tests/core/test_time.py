@@ -125,3 +125,8 @@ def test_resampled_coverage_counts_buckets():
     frame = planted([3], 400).drop(pd.date_range("2024-01-01 02:00", periods=100, freq="min"))
     rows = cluster(frame, horizon="2h", segment="1h", resample="1min").assignments
     assert rows.groupby("as_of").status.first().tolist() == ["ok", "ok", "sparse", "ok", "ok"]
+
+
+def test_a_segment_far_shorter_than_the_ticks_is_refused():
+    with pytest.raises(InputError, match="longer --segment"):
+        cluster(planted([2], 500, freq="D"), horizon="1h", segment="1s")
