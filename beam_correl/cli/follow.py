@@ -73,12 +73,15 @@ def run(arguments: Namespace, options: Options, reading: ReadOptions) -> None:
             sink = KafkaSink(Topic.parse(arguments.events_to), kafka_settings(arguments), warn)
 
         def record(results: Sequence[GroupResult]) -> None:
-            if not (outcome.windows or outcome.latest):
+            is_first = not outcome.latest
+            if is_first:
                 discard_report(arguments)
             output.append(results, grow=True)
             if sink:
                 sink.send((message for result in results for message in event_messages(*result)), stop)
             outcome.add(results)
+            for advice in outcome.why_weak() if is_first else ():  # the summary may be weeks away
+                warn(advice)
 
         with stop_signal() as stop:
             import_beam()

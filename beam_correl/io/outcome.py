@@ -53,11 +53,13 @@ class Outcome:
             notes.append(
                 f"One tick makes most of the variance of {names} in some window. --clip 5 limits such jumps."
             )
-        return notes + self._why_weak()
+        return notes + self.why_weak()
 
-    def _why_weak(self) -> list[str]:
+    def why_weak(self) -> list[str]:
         for result in self.latest.values():
             status = result.assignments.status
+            if not self.options.resample and (status == Status.SPARSE).all():
+                return ["Every stream is sparse. If each has its own clock, put them on one with --resample."]
             if 2 * (status == Status.WEAK).sum() <= (status <= Status.WEAK).sum():
                 continue
             worth = f"{result.ticks:,} ticks are worth {result.effective_ticks:,.0f} independent ones"

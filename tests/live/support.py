@@ -5,10 +5,11 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 
 from tests.reference import planted
 
@@ -63,7 +64,9 @@ def following(*words, stop=signal.SIGTERM, **settings):
 
 
 def rows_in(folder, table):
-    return len(pd.read_parquet(folder / table)) if list(folder.glob(f"{table}/*.parquet")) else 0
+    with suppress(FileNotFoundError):  # a run that resumes removes files
+        return sum(pq.read_metadata(path).num_rows for path in folder.glob(f"{table}/*.parquet"))
+    return 0
 
 
 def wait_until(process, condition, seconds=120):

@@ -55,7 +55,8 @@ class Intake:
         self._marks: dict[Lane, int] = {}  # each lane's, over all groups
         self._recent: deque[tuple[float, dict[Group, int]]] = deque()  # the groups' marks, as they moved
         self._settled: dict[Group, int] = {}  # those of an idle timeout ago
-        self._is_quiet, self._limits = False, (NEVER, NEVER)
+        self._lanes: dict[Lane, bool] = {}
+        self._is_quiet = False
         self._recent.append((time.monotonic(), {g: one.mark() for g, one in self._sequencers.items()}))
         self._ahead: set[Lane] | None = None
         self._rejected: list[Rejected] = []
@@ -77,20 +78,31 @@ class Intake:
             moved |= dict.fromkeys(marks)
         lanes = self.source.lanes()
         self._marks = {lane: self._mark(lane) for lane in lanes}
-        busy, idle = (
-            min((self._marks[lane] for lane in lanes if lanes[lane] is state), default=FOR_EVER)
-            for state in (True, False)
-        )
         has_gone_quiet = not (self._is_quiet or deliveries or self._recent or any(lanes.values()))
-        is_for_all = has_gone_quiet or self.source.has_ended or (busy, idle) != self._limits
-        self._is_quiet, self._limits = self._is_quiet or has_gone_quiet, (busy, idle)
+        is_for_all = (
+            has_gone_quiet or self.source.has_ended or self._ahead is not None or lanes != self._lanes
+        )
+        self._is_quiet, self._lanes = self._is_quiet or has_gone_quiet, lanes
         for group in self._sequencers if is_for_all else moved:
             sequencer = self._sequencers[group]
-            yield group, sequencer.release(min(busy, max(idle, self._settled.get(group, NEVER)))), None
+            yield group, sequencer.release(self._limit(group)), None
             last = sequencer.flush() if self.source.has_ended else None
             yield group, sequencer.release_if_whole() if has_gone_quiet else last, sequencer.next_tick()
-        is_crowded = len(lanes) > 1 and self.held_values > CROWDED_VALUES
-        self._ahead = {lane for lane, mark in self._marks.items() if mark > busy} if is_crowded else None
+        self._ahead = None
+        if len(lanes) > 1 and self.held_values > CROWDED_VALUES:
+            slowest = min((self._marks[lane] for lane in lanes if lanes[lane]), default=FOR_EVER)
+            self._ahead = {lane for lane, mark in self._marks.items() if mark > slowest}
+
+    def _limit(self, group: Group) -> int:
+        """The time that every lane has passed.
+
+        A lane may never bring this group. So once too much is held, its progress in any group counts.
+        """
+        limit, settled = FOR_EVER, self._settled.get(group, NEVER)
+        for lane, is_busy in self._lanes.items():
+            mark = self._sequencers[group].mark(lane) if self._ahead is None else self._marks[lane]
+            limit = min(limit, mark if is_busy else max(mark, settled))
+        return limit
 
     @property
     def held_values(self) -> int:

@@ -1,0 +1,43 @@
+"""Lanes of files that run at different speeds lose nothing."""
+
+import pytest
+
+from beam_correl.core.series.sequencer import LiveOptions
+from beam_correl.io.live import files, intake
+from beam_correl.io.sources import ReadOptions
+from tests.live.support import changing, lines, long
+
+FRAME = changing(200)
+
+
+def read_all(folder, reading, expected):
+    """How many values come out, and the most that were held."""
+    source = files.Files([str(folder)], reading, str(folder / "out"))
+    taken, count, most = intake.Intake(source, reading, LiveOptions(idle_timeout="1ms"), None, None), 0, 0
+    for _ in range(400):
+        count += sum(len(batch) for _, batch, _ in taken.poll() if batch is not None)
+        most = max(most, taken.held_values)
+        assert not taken.take_rejected()
+        if count == expected:
+            break
+    return count, most
+
+
+@pytest.fixture(autouse=True)
+def small_reads(monkeypatch):
+    monkeypatch.setattr(files, "POLL_BYTES", 8000)
+    monkeypatch.setattr(files, "_FIRST_READ", 4000)
+
+
+def test_groups_that_come_one_after_another(tmp_path):
+    for name, part in ("a", FRAME.iloc[:, :3]), ("b", FRAME.iloc[:, 3:]):
+        (tmp_path / f"{name}.jsonl").write_bytes(lines(long(part, site="x") + long(part, site="y")))
+    assert read_all(tmp_path, ReadOptions(group_column="site"), 2 * FRAME.size)[0] == 2 * FRAME.size
+
+
+def test_a_long_backlog_of_files_is_not_held_all_at_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(intake, "CROWDED_VALUES", 300)
+    for number in range(10):
+        (tmp_path / f"part-{number}.jsonl").write_bytes(lines(long(FRAME[20 * number :][:20])))
+    count, most = read_all(tmp_path, ReadOptions(), FRAME.size)
+    assert count == FRAME.size and most < FRAME.size / 3
