@@ -109,8 +109,7 @@ def test_a_restored_job_loses_and_doubles_no_window(flink, kafka, command, tmp_p
         wait_for(lambda: count(output) >= stop // 20 - 2)
 
     # Checkpoints are taken only on request here, so each restore has to replay windows that are written.
-    flags = ["--checkpointing_interval=3600000", "--number_of_execution_retries=5", "--idle-timeout", "1s"]
-    flags += ["--execution_retry_delay=1000"]
+    flags = ["--checkpointing_interval=3600000", "--idle-timeout", "1s"]
 
     def checkpoint(identity):
         before = (flink.latest_checkpoint(identity) or {"id": 0})["id"]
