@@ -77,7 +77,9 @@ class History {
       if (code >= 0) counts.set(code, (counts.get(code) ?? 0) + 1);
     }
     const [commonest] = [...counts].sort((a, b) => b[1] - a[1] || a[0] - b[0]);
-    return commonest ? `${this.labels.names[commonest[0]]}, ${whole(commonest[1])} of ${whole(streams.length)}` : "";
+    return commonest
+      ? `${this.labels.names[commonest[0]]}, ${whole(commonest[1])} of ${whole(streams.length)}`
+      : "";
   }
 
   /** The chosen window's curves and correlations, for the streams that have them; null if none were kept. */
@@ -91,8 +93,9 @@ class History {
       size: rows.size,
       has: (stream) => rows.has(stream),
       curve: (stream) =>
-        Array.from(sketch.curves.subarray(rows.get(stream) * points, (rows.get(stream) + 1) * points), (value) =>
-          value === GAP ? null : value / STEPS_PER_SIGMA,
+        Array.from(
+          sketch.curves.subarray(rows.get(stream) * points, (rows.get(stream) + 1) * points),
+          (value) => (value === GAP ? null : value / STEPS_PER_SIGMA),
         ),
       correlation(one, other) {
         const [low, high] = [rows.get(one), rows.get(other)].sort((a, b) => a - b);
@@ -107,6 +110,8 @@ class History {
 
   choiceNear(position) {
     const distance = (choice) => Math.abs(this.positionOf(choice) - position);
-    return range(this.choices.length).reduce((best, choice) => (distance(choice) <= distance(best) ? choice : best));
+    return range(this.choices.length).reduce((best, choice) =>
+      distance(choice) <= distance(best) ? choice : best,
+    );
   }
 }

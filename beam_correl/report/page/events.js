@@ -14,9 +14,19 @@ function eventWords({ kind, cluster, previous, stream, window }) {
     case "ended":
       return [clusterName(cluster, "Cluster"), known(cluster, window - 1), " broke up."];
     case "split":
-      return [clusterName(cluster, "Cluster"), known(cluster, window), " split off from ", clusterName(previous)];
+      return [
+        clusterName(cluster, "Cluster"),
+        known(cluster, window),
+        " split off from ",
+        clusterName(previous),
+      ];
     case "merged":
-      return [clusterName(previous, "Cluster"), known(previous, window - 1), " merged into ", clusterName(cluster)];
+      return [
+        clusterName(previous, "Cluster"),
+        known(previous, window - 1),
+        " merged into ",
+        clusterName(cluster),
+      ];
     case "moved":
       return [name, " moved from ", clusterName(previous), " to ", clusterName(cluster)];
     case "detached":
@@ -35,9 +45,16 @@ function eventList(events, first, otherwise) {
   if (!events.length) return help(otherwise);
   const { dates } = state.history.events;
   const rank = new Map(dates.map((date, i) => [date, i]));
-  const ordered = [...events].sort((a, b) => rank.get(b.date) - rank.get(a.date) || (a.stream >= 0) - (b.stream >= 0));
+  const ordered = [...events].sort(
+    (a, b) => rank.get(b.date) - rank.get(a.date) || (a.stream >= 0) - (b.stream >= 0),
+  );
   const line = (event) =>
-    element("div", { className: "event" }, element("time", {}, readable(event.date)), element("span", {}, eventWords(event)));
+    element(
+      "div",
+      { className: "event" },
+      element("time", {}, readable(event.date)),
+      element("span", {}, eventWords(event)),
+    );
   return shortList(ordered, first, line, "events");
 }
 

@@ -11,13 +11,21 @@ function showGroups(count = isNarrow() ? 6 : 9) {
   const { history, choice, clusters, report } = state;
   const sketch = history.sketchAt(choice);
   const end = readable(history.windows.end[history.choices[choice]]);
-  fill("groups-title", choice === history.lastChoice ? "What are the groups now?" : `What were the groups at ${end}?`);
+  fill(
+    "groups-title",
+    choice === history.lastChoice ? "What are the groups now?" : `What were the groups at ${end}?`,
+  );
   fill(
     "groups-help",
-    "Streams in a cluster rise and fall together. The ", element("b", {}, "medoid"), " is its most typical member. ",
-    element("b", {}, "Cohesion"), " is the mean correlation between members: 1 is lockstep, 0 is unrelated. A ",
-    element("b", {}, "weak"), " member is no closer than chance. ",
-    sketch && `Each line is a member's ${CURVES[report.options["--transform"]]}; the dark one is the medoid's.`,
+    "Streams in a cluster rise and fall together. The ",
+    element("b", {}, "medoid"),
+    " is its most typical member. ",
+    element("b", {}, "Cohesion"),
+    " is the mean correlation between members: 1 is lockstep, 0 is unrelated. A ",
+    element("b", {}, "weak"),
+    " member is no closer than chance. ",
+    sketch &&
+      `Each line is a member's ${CURVES[report.options["--transform"]]}; the dark one is the medoid's.`,
   );
   const notice = groupsNotice(sketch);
   fill("groups-notice", notice);
@@ -40,10 +48,13 @@ function showGroups(count = isNarrow() ? 6 : 9) {
 function groupsNotice(sketch) {
   const statuses = state.history.row("status", state.choice);
   const count = (status) => statuses.filter((one) => one === status).length;
-  if (!state.clusters.length) return "This window has no clusters: every stream is constant or has too few values.";
+  if (!state.clusters.length)
+    return "This window has no clusters: every stream is constant or has too few values.";
   if (count(WEAK) > count(OK)) {
-    return "Most streams here are weak: chance alone could bring them this close to their clusters. " +
-      "See “Can I trust it?” below.";
+    return (
+      "Most streams here are weak: chance alone could bring them this close to their clusters. " +
+      "See “Can I trust it?” below."
+    );
   }
   return sketch ? "" : "No curves were kept for this window: a local run keeps them, beside its checkpoint.";
 }
@@ -60,7 +71,9 @@ function clusterCard(cluster, sketch) {
   };
   const weak = cluster.members.filter((stream) => status[stream] === WEAK).length;
   const remarks = [
-    sketch && drawn < cluster.size && `${drawn ? whole(drawn) : "None"} of ${whole(cluster.size)} curves drawn.`,
+    sketch &&
+      drawn < cluster.size &&
+      `${drawn ? whole(drawn) : "None"} of ${whole(cluster.size)} curves drawn.`,
     weak && `${whole(weak)} weak (dashed, listed last).`,
   ].filter(Boolean);
   const card = element(
@@ -75,7 +88,8 @@ function clusterCard(cluster, sketch) {
       figure("Cohesion", decimal(cluster.cohesion)),
       figure("Medoid", history.names[cluster.medoid]),
     ),
-    drawn && element("div", { className: "curves", role: "img", ariaLabel: `Curves of cluster ${cluster.id}` }),
+    drawn &&
+      element("div", { className: "curves", role: "img", ariaLabel: `Curves of cluster ${cluster.id}` }),
     shortList(cluster.members, 10, member),
     remarks.length && help(remarks.join(" ")),
   );
@@ -107,8 +121,8 @@ function drawCurves(chart, cluster, sketch) {
       lines([cluster.medoid], { color: INK, width: 1.6 }, 1),
     ],
     {
-      height: 165,
-      margin: { l: 30, r: 8, t: 4, b: 36 },
+      height: 172,
+      margin: { l: 30, r: 8, t: 4, b: 43 },
       xaxis: timeAxis({ nticks: Math.max(3, Math.floor(chart.clientWidth / 85)) }),
       yaxis: axis({ nticks: 5, ticksuffix: "σ" }),
     },

@@ -47,7 +47,11 @@ function showSummary() {
   fill(
     "summary",
     "In the latest window, ",
-    element("b", {}, `${counted(streams, "stream")} ${streams === 1 ? "forms" : "form"} ${counted(latest.length, "cluster")}`),
+    element(
+      "b",
+      {},
+      `${counted(streams, "stream")} ${streams === 1 ? "forms" : "form"} ${counted(latest.length, "cluster")}`,
+    ),
     `. The history covers ${counted(totals.windows, "window")}, `,
     `from ${readable(windows.start[0]).replace(" UTC", "")} to ${readable(windows.end.at(-1))}.`,
     isProvisional && " The latest is provisional, as its newest segment is incomplete.",
@@ -88,7 +92,10 @@ function listen() {
 }
 
 state.report = await unpack(byId("data").textContent);
-fill("group", state.report.groups.map((group) => element("option", {}, group.name)));
+fill(
+  "group",
+  state.report.groups.map((group) => element("option", {}, group.name)),
+);
 byId("group-choice").hidden = state.report.groups[0].name === null;
 showRun();
 chooseGroup(0);

@@ -39,7 +39,8 @@ function layOutBands(history) {
   }
   const rank = new Map(order.map((id, i) => [id, id === OTHERS ? Infinity : i]));
   const most = Math.max(1, ...stacks.map((stack) => stack.reduce((sum, cluster) => sum + cluster.size, 0)));
-  const gap = most * Math.min(0.02, 0.25 / Math.max(...stacks.map((stack) => stack.length)));
+  const deepest = Math.max(...stacks.map((stack) => stack.length));
+  const gap = most * Math.min(0.02, 0.25 / deepest);
   let height = 1;
   stacks.forEach((stack, window) => {
     let top = 0;
@@ -52,7 +53,7 @@ function layOutBands(history) {
   for (const band of bands.values()) {
     Object.assign(band, { parent: bands.get(parents.get(band.id)), heir: bands.get(heirs.get(band.id)) });
   }
-  return { bands: [...bands.values()], height };
+  return { bands: [...bands.values()], height, deepest };
 }
 
 /** A band's outlines, as [position, top, bottom]. It grows out of its parent and runs into its heir. */
@@ -80,7 +81,7 @@ function outlines(band, step) {
   return result;
 }
 
-function drawBands({ bands, height }, span, step) {
+function drawBands({ bands, height, deepest }, span, step) {
   const { windows, names } = state.history;
   const shapes = new Map(); // one trace for each colour
   for (const band of bands) {
@@ -108,17 +109,39 @@ function drawBands({ bands, height }, span, step) {
     y: some.map((place) => (place.top + place.bottom) / 2),
   });
   const customdata = places.map((place) => windows.position[place.window]);
-  traces.push({ ...middles(places), customdata, text: places.map(describe), mode: "none", hoverinfo: "text" });
+  traces.push({
+    ...middles(places),
+    customdata,
+    text: places.map(describe),
+    mode: "none",
+    hoverinfo: "text",
+  });
 
-  const pixels = { height: isNarrow() ? 300 : 380, width: byId("bands").clientWidth - 50 };
-  const labelled = bands.flatMap((band) => labelPlace(band, height / pixels.height, (span[1] - span[0]) / pixels.width));
+  const pixels = {
+    height: Math.max(isNarrow() ? 300 : 380, 13 * deepest),
+    width: byId("bands").clientWidth - 50,
+  };
+  const labelled = bands.flatMap((band) =>
+    labelPlace(band, height / pixels.height, (span[1] - span[0]) / pixels.width),
+  );
   const text = labelled.map((place) => (place.id === OTHERS ? "others" : String(place.id)));
-  traces.push({ ...middles(labelled), text, mode: "text", textfont: { color: INK, size: 11 }, hoverinfo: "skip" });
+  traces.push({
+    ...middles(labelled),
+    text,
+    mode: "text",
+    textfont: { color: INK, size: 11 },
+    hoverinfo: "skip",
+  });
   draw(byId("bands"), traces, {
-    height: pixels.height + 44,
-    margin: { ...TIMELINE_MARGIN, t: 6, b: 38 },
+    height: pixels.height + 49,
+    margin: { ...TIMELINE_MARGIN, t: 6, b: 43 },
     xaxis: timeAxis({ range: span.map(onAxis) }),
-    yaxis: axis({ range: [height, 0], showgrid: false, showticklabels: false, title: { text: "Streams", standoff: 4 } }),
+    yaxis: axis({
+      range: [height, 0],
+      showgrid: false,
+      showticklabels: false,
+      title: { text: "Streams", standoff: 4 },
+    }),
     hovermode: "closest",
     hoverdistance: -1,
   });
@@ -128,17 +151,27 @@ function drawBands({ bands, height }, span, step) {
 /** Where a band has most room for its number, as a list of one; or nowhere. */
 function labelPlace(band, streamsPerPixel, timePerPixel) {
   const { position } = state.history.windows;
-  const half = Math.floor((10 * timePerPixel * position.length) / (position.at(-1) - position[0] || Infinity));
+  const half = Math.floor(
+    (10 * timePerPixel * position.length) / (position.at(-1) - position[0] || Infinity),
+  );
   const places = [...band.places.values()];
   const room = (place) => {
     const near = range(2 * half + 1).map((i) => band.places.get(place.window - half + i));
     if (near.includes(undefined)) return 0;
     const middle = (place.top + place.bottom) / 2;
-    return (2 * Math.min(...near.flatMap((one) => [middle - one.top, one.bottom - middle]))) / streamsPerPixel;
+    return (
+      (2 * Math.min(...near.flatMap((one) => [middle - one.top, one.bottom - middle]))) / streamsPerPixel
+    );
   };
-  const scored = places.map((place, i) => ({ place, room: Math.min(room(place), 18), off: Math.abs(i - places.length / 2) }));
+  // Thin neighbours would write over each other if all chose their middle.
+  const wanted = places.length * (0.2 + 0.15 * ((2 * Math.abs(band.id)) % 5));
+  const scored = places.map((place, i) => ({
+    place,
+    room: Math.min(4 * Math.floor(room(place) / 4), 16),
+    off: Math.abs(i - wanted),
+  }));
   const [best] = scored.sort((a, b) => b.room - a.room || a.off - b.off);
-  return best.room >= 7 ? [best.place] : [];
+  return best.room >= 8 ? [best.place] : [];
 }
 
 function meanCohesion(clusters) {
@@ -169,13 +202,13 @@ function drawTrends(span) {
       ],
     ],
     labels && [
-      "Agreement with your labels (1 exact, 0 chance)",
+      "Agreement with your labels (0 is chance)",
       [line("Adjusted Rand index", labels.agreement, {}, Array.from(choices))],
     ],
   ].filter(Boolean);
   const layout = {
     height: 125 * panels.length + 40,
-    margin: { ...TIMELINE_MARGIN, t: 4, b: 38 },
+    margin: { ...TIMELINE_MARGIN, t: 4, b: 43 },
     xaxis: timeAxis({ range: span.map(onAxis), anchor: `y${panels.length}` }),
     hovermode: "x unified",
     annotations: [],

@@ -17,8 +17,18 @@ const paragraph = (...children) => element("p", {}, ...children);
 const help = (...children) => element("p", { className: "help" }, ...children);
 
 function table(headings, rows) {
-  const line = (tag, cells) => element("tr", {}, cells.map((cell) => element(tag, {}, cell)));
-  return element("table", {}, headings && line("th", headings), rows.map((row) => line("td", row)));
+  const line = (tag, cells) =>
+    element(
+      "tr",
+      {},
+      cells.map((cell) => element(tag, {}, cell)),
+    );
+  return element(
+    "table",
+    {},
+    headings && line("th", headings),
+    rows.map((row) => line("td", row)),
+  );
 }
 
 /** The first few items, and a button that brings more. */
@@ -39,16 +49,31 @@ function shortList(items, first, show, className = "chips") {
 const whole = (count) => count.toLocaleString("en");
 const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 const decimal = (value) => (Number.isNaN(value) ? "–" : value.toFixed(2).replace("-", "−"));
-const readable = (time) => time.replace("T", " ").replace(/(:\d\d):00(Z?)$/, "$1$2").replace("Z", " UTC");
-const shortened = (text, most) => (text.length > most ? `${text.slice(0, most / 2)}…${text.slice(1 - most / 2)}` : text);
+const readable = (time) =>
+  time
+    .replace("T", " ")
+    .replace(/(:\d\d):00(Z?)$/, "$1$2")
+    .replace("Z", " UTC");
+const shortened = (text, most) =>
+  text.length > most ? `${text.slice(0, most / 2)}…${text.slice(1 - most / 2)}` : text;
 
 /** Plotly reads some HTML in its labels. */
 const plain = (text) => text.replace(/[&<>]/g, (mark) => ({ "&": "&amp;", "<": "&lt;", ">": "&gt;" })[mark]);
 
 const [INK, MUTED, RULE] = ["#1d2733", "#5b6775", "#e3e7ec"];
 const PALETTE = [
-  "#5b93cf", "#f0a04b", "#62b98c", "#e27d7d", "#a88bd0", "#55bfcf",
-  "#d9c14f", "#e39bc4", "#b3907a", "#a3c464", "#8fa1b8", "#f2bfa0",
+  "#5b93cf",
+  "#f0a04b",
+  "#62b98c",
+  "#e27d7d",
+  "#a88bd0",
+  "#55bfcf",
+  "#d9c14f",
+  "#e39bc4",
+  "#b3907a",
+  "#a3c464",
+  "#8fa1b8",
+  "#f2bfa0",
 ];
 
 /** A cluster keeps one colour: the one that its contemporaries use least. Today's clusters choose first. */
@@ -63,9 +88,13 @@ function chooseColours(history) {
   });
   const [colours, overall] = [new Map(), PALETTE.map(() => 0)];
   const inUse = history.clustersIn.map(() => PALETTE.map(() => 0));
-  for (const life of [...lives.values()].sort((a, b) => b.windows.at(-1) - a.windows.at(-1) || b.weight - a.weight)) {
+  for (const life of [...lives.values()].sort(
+    (a, b) => b.windows.at(-1) - a.windows.at(-1) || b.weight - a.weight,
+  )) {
     const near = [life.windows[0] - 1, ...life.windows, life.windows.at(-1) + 1];
-    const uses = PALETTE.map((_, colour) => near.reduce((sum, window) => sum + (inUse[window]?.[colour] ?? 0), 0));
+    const uses = PALETTE.map((_, colour) =>
+      near.reduce((sum, window) => sum + (inUse[window]?.[colour] ?? 0), 0),
+    );
     const free = range(PALETTE.length).filter((colour) => uses[colour] === Math.min(...uses));
     const colour = free.reduce((best, other) => (overall[other] < overall[best] ? other : best));
     overall[colour] += 1;
@@ -84,7 +113,8 @@ function badge(id) {
   return node;
 }
 
-const clusterName = (id, word = "cluster") => element("span", { className: "together" }, `${word} `, badge(id));
+const clusterName = (id, word = "cluster") =>
+  element("span", { className: "together" }, `${word} `, badge(id));
 
 function streamButton(stream, className = "chip") {
   const onclick = () => {
@@ -103,7 +133,9 @@ function timeAxis(settings) {
 
 /** Plotly would read a number on a date axis in the browser's time zone; text it leaves alone. */
 const onAxis = (position) =>
-  position === null || state.report.clock === "ticks" ? position : new Date(position).toISOString().slice(0, -1);
+  position === null || state.report.clock === "ticks"
+    ? position
+    : new Date(position).toISOString().slice(0, -1);
 
 function draw(target, traces, layout) {
   const common = {
@@ -115,13 +147,26 @@ function draw(target, traces, layout) {
     hoverlabel: { bgcolor: "#fff", bordercolor: MUTED, font: { color: INK }, align: "left" },
   };
   target.style.height = `${layout.height}px`;
-  Plotly.react(target, traces, { ...common, ...layout, width: target.clientWidth }, { displayModeBar: false });
+  Plotly.react(
+    target,
+    traces,
+    { ...common, ...layout, width: target.clientWidth },
+    { displayModeBar: false },
+  );
 }
 
 /** The dashed line that marks the chosen window on a chart over time. */
 function chosenLine() {
   const x = onAxis(state.history.positionOf(state.choice));
-  return { type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: { color: INK, width: 1.5, dash: "dot" } };
+  return {
+    type: "line",
+    x0: x,
+    x1: x,
+    yref: "paper",
+    y0: 0,
+    y1: 1,
+    line: { color: INK, width: 1.5, dash: "dot" },
+  };
 }
 
 /** Every point of the chart must have its position in time as its `customdata`. */
