@@ -123,7 +123,10 @@ function drawCurves(chart, cluster, sketch) {
     {
       height: 172,
       margin: { l: 30, r: 8, t: 4, b: 43 },
-      xaxis: timeAxis({ nticks: Math.max(3, Math.floor(chart.clientWidth / 85)) }),
+      xaxis: timeAxis({
+        nticks: Math.max(4, Math.floor(chart.clientWidth / 70)),
+        tickformatstops: [{ dtickrange: ["M1", "M11"], value: "%b\n%Y" }], // narrower than the default
+      }),
       yaxis: axis({ nticks: 5, ticksuffix: "σ" }),
     },
   );
