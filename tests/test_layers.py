@@ -13,6 +13,8 @@ FORBIDDEN = {
     "core": (*ABOVE_IO, "beam_correl.io", "pyarrow", "pandas", "numba"),
     "io": ABOVE_IO,
     "records": ABOVE_IO,
+    "baselines": ABOVE_IO,
+    "report": ABOVE_IO,
     "dataflow": ("beam_correl.cli", "beam_correl.api"),
 }
 

@@ -118,3 +118,16 @@ def test_random_walks_are_weak_and_the_notes_say_why():
 def test_a_small_cluster_beside_one_that_dominates():
     frame = planted([95, 5], 240, loading=0.7)
     assert groups_of(cluster(frame, horizon=240).latest) == planted_groups(frame.columns)
+
+
+def test_filtered_series_are_not_taken_for_drifting_ones():
+    def filtered(frame):
+        return frame.ewm(span=20).mean().ewm(span=20).mean()[200:]
+
+    frame = filtered(planted([12] * 5, 2200, loading=0.7))
+    rows = cluster(frame, horizon=2000).latest
+    assert groups_of(rows) == planted_groups(frame.columns)
+    assert rows.status.eq("ok").mean() > 0.9
+    noise = cluster(filtered(planted([], 4200, noise_streams=60)), horizon=2000)
+    assert noise.windows.k.eq(1).all()
+    assert noise.assignments.status.eq("weak").mean() > 0.98

@@ -15,7 +15,9 @@ from beam_correl.core.ccr.parts import DensePart, RowsPart, by_partner
 from beam_correl.core.ccr.profile import Profile
 from beam_correl.core.parallel import for_each
 
-_SAMPLE_FOR_AUTOCORRELATION = 256
+_SAMPLE = 256  # streams
+_FEWEST_TO_SHOW_CHANCE = 20
+_MEDIAN_OF_NORMAL = 0.6745  # of its absolute value
 _FEWEST_TO_JUDGE_A_JUMP = 30
 
 
@@ -54,9 +56,18 @@ class Window:
         ticks = weight**2 / sum(part.squared_weight * factor**2 for part, factor in faded)
         if not len(streams):
             return ticks
-        lag_one = self.autocorrelations(streams[:: -(-len(streams) // _SAMPLE_FOR_AUTOCORRELATION)])
+        sample = streams[:: -(-len(streams) // _SAMPLE)]
+        lag_one = self.autocorrelations(sample)
         smoothness = float(lag_one @ lag_one) / len(lag_one)
-        return max(1.0, ticks * (1 - smoothness) / (1 + smoothness))
+        estimate = max(1.0, ticks * (1 - smoothness) / (1 + smoothness))
+        if smoothness < 0.5 or len(sample) < _FEWEST_TO_SHOW_CHANCE:
+            return estimate
+        # A filtered series looks smoother from tick to tick than it is. The typical correlation between
+        # streams shows how far chance really goes; any structure only makes that look farther.
+        rows = self.profile.vectors[sample]
+        typical = float(np.median(np.abs(rows @ rows.T)[np.triu_indices(len(rows), 1)]))
+        at_least = min(ticks, (_MEDIAN_OF_NORMAL / max(typical, 1e-6)) ** 2)
+        return at_least if at_least > 1.5 * estimate else estimate
 
     def autocorrelations(self, streams: Ints | slice) -> Floats:
         """At a lag of one tick. Von Neumann's estimate needs no mean, so it adds up across segments."""

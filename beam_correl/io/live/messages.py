@@ -22,8 +22,8 @@ from beam_correl.core.errors import InputError
 from beam_correl.core.series.sequencer import Rejected
 from beam_correl.io.sources import ReadOptions, arrow
 from beam_correl.io.sources.columns import Columns, is_unnamed
-from beam_correl.io.sources.extract import Extractor, _join, _labels, is_invalid
-from beam_correl.io.sources.formats.json_text import _tabulate
+from beam_correl.io.sources.extract import Extractor, is_invalid, label_codes, stream_name
+from beam_correl.io.sources.formats.json_text import tabulate
 from beam_correl.io.sources.layout import Layout, find_layout
 from beam_correl.io.sources.notes import Notes, quoted
 from beam_correl.io.sources.numbers import NumberReader, is_number
@@ -149,8 +149,8 @@ class MessageReader:
             used &= ~is_blank
         used &= extractor.in_period(times)
         if layout.keys:
-            codes, keys = _labels(chunk, layout.keys)
-            names = [_join(key, suffix) for key in keys for suffix in layout.names]
+            codes, keys = label_codes(chunk, layout.keys)
+            names = [stream_name(key, suffix) for key in keys for suffix in layout.names]
             streams = tuple(sorted(set(filter(self._options.keeps, names))))
             codes = positions(names, streams).reshape(len(keys), -1)[codes]
         batches: list[tuple[str | None, Batch]] = []
@@ -212,7 +212,7 @@ def _groups(chunk: Chunk, column: str | None, used: Flags) -> Iterator[tuple[str
     if column is None or not len(rows):
         yield from [(None, rows)] if len(rows) else []
         return
-    codes, names = _labels(chunk, [column])
+    codes, names = label_codes(chunk, [column])
     groups = tuple(sorted(set(names)))
     codes = positions(names, groups)[codes]
     rows = rows[np.argsort(codes[rows], kind="stable")]
@@ -240,7 +240,7 @@ def _json(messages: list[bytes], parsed: Parsed) -> tuple[list[bytes], pa.Table]
             good.append(message)
             records.append(record)
     table = _json_at_once(good) if 0 < len(good) < len(messages) else None
-    return good, _tabulate(records, str) if table is None else table
+    return good, tabulate(records, str) if table is None else table
 
 
 def _json_at_once(messages: list[bytes]) -> pa.Table | None:

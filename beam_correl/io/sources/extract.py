@@ -56,8 +56,8 @@ class Extractor:
         times = self.times(chunk)
         wanted = self.in_period(times)
         if layout.keys:
-            codes, names = _labels(chunk, layout.keys)
-            streams = [[_join(name, suffix) for name in names] for suffix in layout.names]
+            codes, names = label_codes(chunk, layout.keys)
+            streams = [[stream_name(name, suffix) for name in names] for suffix in layout.names]
             kept = [self._kept(names) for names in streams]
             if not np.all(kept):
                 wanted &= np.any(kept, axis=0)[codes]
@@ -112,7 +112,7 @@ class Extractor:
         times = times[wanted]
         for i in np.flatnonzero(is_invalid(times)):
             raise _bad_time(f"{self.where}, header", columns[i], int(times[i]))
-        codes, names = _labels(chunk, self.layout.keys)
+        codes, names = label_codes(chunk, self.layout.keys)
         kept = self._kept(names)
         chunk, codes = chunk.where(kept[codes]), codes[kept[codes]]
         values, everything = self.numbers.read(chunk, columns), np.ones(len(codes), bool)
@@ -165,7 +165,7 @@ class Extractor:
         if self.layout.group is None:
             yield None, slice(None) if used.all() else np.flatnonzero(used)
             return
-        codes, names = _labels(chunk, [self.layout.group])
+        codes, names = label_codes(chunk, [self.layout.group])
         self._check_named(chunk, codes, names, values, used, self.layout.group)
         # Two spellings of one group must stay in the order of the file.
         first = {name: code for code, name in enumerate(names)}
@@ -204,17 +204,17 @@ def _points(times: Ints, codes: Ints, values: Floats, names: list[str], kept: Fl
     return Points(_only(times, keep), _only(codes, keep), _only(values, keep), names)
 
 
-def _join(*parts: str) -> str:
+def stream_name(*parts: str) -> str:
     return "/".join(filter(None, parts))
 
 
-def _labels(chunk: Chunk, columns: Sequence[str]) -> tuple[Ints, list[str]]:
+def label_codes(chunk: Chunk, columns: Sequence[str]) -> tuple[Ints, list[str]]:
     """The name that the columns give each row, as codes into a list."""
     codes, texts = arrow.distinct(chunk.table[columns[0]])
     names = [unicodedata.normalize("NFC", text.strip()) for text in texts]
     if len(columns) == 1:
         return codes, names
-    later_codes, later = _labels(chunk, columns[1:])
+    later_codes, later = label_codes(chunk, columns[1:])
     pairs = arrow.from_ints(codes.astype(np.int64) * len(later) + later_codes).dictionary_encode()
     found = [divmod(pair, len(later)) for pair in pairs.dictionary.to_pylist()]
-    return arrow.to_numpy(pairs.indices, np.int32, 0), [_join(names[a], later[b]) for a, b in found]
+    return arrow.to_numpy(pairs.indices, np.int32, 0), [stream_name(names[a], later[b]) for a, b in found]

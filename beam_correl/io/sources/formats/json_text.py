@@ -28,7 +28,7 @@ def read_json(reader: LineReader, options: ReadOptions) -> Iterator[Source]:
         document = _load(reader.decode(reader.read_rest()), reader.name, 1)
         if isinstance(document, list):
             place = lambda row: f"{reader.name}, record {row + 1}"  # noqa: E731
-            yield TableSource(reader.name, _tabulate(document, place), place)
+            yield TableSource(reader.name, tabulate(document, place), place)
         else:
             yield from _prometheus(document, reader.name, options)
         return
@@ -50,7 +50,7 @@ def _parse_lines(reader: LineReader, lines: Lines) -> pa.Table:
             table.validate(full=True)
             return table
     records = [_load(text, reader.name, number) for number, text in _records(reader, lines)]
-    return _tabulate(records, partial(_place, reader, lines))
+    return tabulate(records, partial(_place, reader, lines))
 
 
 def _records(reader: LineReader, lines: Lines) -> Iterator[tuple[int, str]]:
@@ -85,7 +85,7 @@ def _flatten(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, st
             yield prefix + key, "" if value is None else str(value)
 
 
-def _tabulate(records: list[Any], place: Callable[[int], str]) -> pa.Table:
+def tabulate(records: list[Any], place: Callable[[int], str]) -> pa.Table:
     """Records as a table of texts, in which {"tags": {"host": ...}} gives the column tags.host."""
     columns: dict[str, list[str]] = {}
     for row, record in enumerate(records):
