@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from beam_correl.core.errors import InputError
-from beam_correl.io.folder import Folder
+from beam_correl.io.folder import UNFINISHED, Folder
 from beam_correl.report.document import GENERATOR, NoWindowError, render
 from beam_correl.report.record import RunRecord
 from beam_correl.report.source import RECORD, Source
@@ -35,9 +35,10 @@ def write_page(location: str, labels: Mapping[str, str] | None = None, group: st
 
 
 def discard(location: str) -> None:
+    """Also removes what a kill left of them."""
     folder = Folder(location)
     for name in folder.names():
-        if name == RECORD or (name in _PAGES and _is_own(folder, name)):
+        if name == RECORD or name.startswith(UNFINISHED) or (name in _PAGES and _is_own(folder, name)):
             folder.delete(name)
 
 
