@@ -12,6 +12,7 @@ from beam_correl.core.arrays import Floats, Ints
 from beam_correl.core.block import Block, Names, concatenate, has_values, positions, realign, select, union
 from beam_correl.core.ccr.measure import Centred, all_pairs
 from beam_correl.core.ccr.moments import Moments
+from beam_correl.core.ccr.outline import Outline
 from beam_correl.core.errors import InputError
 from beam_correl.core.options import SeriesOptions
 from beam_correl.core.time import Clock
@@ -106,6 +107,7 @@ class DenseCcr:
     first_values: Floats  # these two carry roughness across a join
     last_values: Floats
     peaks: Floats  # the most that one tick adds to each stream's m2
+    outline: Outline | None = None  # for the report; only a single small block has one
 
     @property
     def nbytes(self) -> int:
@@ -191,7 +193,7 @@ def summarise(block: Block, fading: Fading, segments_per_horizon: int, form: str
         form == "dense" if form else dense_is_cheaper(len(block.streams), len(block), segments_per_horizon)
     )
     if is_dense and block.streams:
-        return FactorCcr(block, fading).dense()
+        return replace(FactorCcr(block, fading).dense(), outline=Outline.of(block, segments_per_horizon))
     # A copy lets go of the larger array that the block was cut from.
     return FactorCcr(replace(block, values=np.ascontiguousarray(block.values)), fading)
 
