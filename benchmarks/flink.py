@@ -82,7 +82,7 @@ def values_per_second(flink: Flink, kafka: Kafka, output: Path, layout: str, tim
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--wide-segments", type=int, default=400)
-    parser.add_argument("--long-segments", type=int, default=25)
+    parser.add_argument("--long-segments", type=int, default=20)
     arguments = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as folder,

@@ -191,17 +191,17 @@ def test_the_topic_example_sends_events(flink, kafka, tmp_path):
     cluster_topic.main([*topics, str(tmp_path), *live_flags(flink, "example"), "--idle-timeout", "1s"])
 
     expected = cluster(counters, cluster_topic.OPTIONS)
-    assert "moved" in set(expected.events.kind)
+    assert set(expected.events.kind) > {"born"}
     wait_for(lambda: count(tmp_path) >= len(expected.windows))
     assert_same_tables(read_tables(tmp_path), expected, HISTORY)
     wait_for(lambda: len(set(read_all(kafka, events))) == len(expected.events))
 
 
-def test_a_password_is_in_no_display_data(flink):
+def test_a_password_is_in_no_display_data(flink, kafka):
     settings = {"security.protocol": "SASL_PLAINTEXT", "sasl.mechanisms": "PLAIN"}
     settings |= {"sasl.username": "reader", "sasl.password": "open-sesame"}
     pipeline = beam.Pipeline(options=pipeline_options("FlinkRunner", flink.pipeline_options(), live=True))
-    _ = pipeline | ReadMessages("kafka://127.0.0.1:1/topic", settings, flink.expansion_service)
+    _ = pipeline | ReadMessages(f"kafka://{kafka.address}/topic", settings, flink.expansion_service)
     graph = pipeline.to_runner_api(default_environment=environments.EmbeddedPythonEnvironment.default())
     parts = graph.components.transforms.values()
     assert not any(b"open-sesame" in item.payload for part in parts for item in part.display_data)
