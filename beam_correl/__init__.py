@@ -11,11 +11,14 @@ if TYPE_CHECKING:
     from beam_correl.core.block import Block
     from beam_correl.core.errors import InputError
     from beam_correl.core.options import IndexOptions, Options
+    from beam_correl.core.series.sequencer import LiveOptions
     from beam_correl.core.time import Clock
     from beam_correl.dataflow.cluster import CorrelCluster
     from beam_correl.dataflow.combine import CcrCombineFn
+    from beam_correl.dataflow.engines import pipeline_options
     from beam_correl.dataflow.read import ReadArchive
     from beam_correl.dataflow.tables import Tables, WriteTables
+    from beam_correl.dataflow.topics import ReadMessages, WriteEvents
     from beam_correl.io.sources import ReadOptions
     from beam_correl.ondemand import Answer, Store, index, open_store
 
@@ -27,16 +30,20 @@ _MODULES = {
     "CorrelCluster": "dataflow.cluster",
     "IndexOptions": "core.options",
     "InputError": "core.errors",
+    "LiveOptions": "core.series.sequencer",
     "Options": "core.options",
     "ReadArchive": "dataflow.read",
+    "ReadMessages": "dataflow.topics",
     "ReadOptions": "io.sources",
     "Result": "api",
     "Store": "ondemand",
     "Tables": "dataflow.tables",
+    "WriteEvents": "dataflow.topics",
     "WriteTables": "dataflow.tables",
     "cluster": "api",
     "index": "ondemand",
     "open_store": "ondemand",
+    "pipeline_options": "dataflow.engines",
 }
 
 __all__ = [
@@ -47,16 +54,20 @@ __all__ = [
     "CorrelCluster",
     "IndexOptions",
     "InputError",
+    "LiveOptions",
     "Options",
     "ReadArchive",
+    "ReadMessages",
     "ReadOptions",
     "Result",
     "Store",
     "Tables",
+    "WriteEvents",
     "WriteTables",
     "cluster",
     "index",
     "open_store",
+    "pipeline_options",
 ]
 
 

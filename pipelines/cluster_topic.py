@@ -10,10 +10,15 @@ import argparse
 
 import apache_beam as beam
 
-from beam_correl import CorrelCluster, Options, WriteTables
-from beam_correl.core.series.sequencer import LiveOptions
-from beam_correl.dataflow.engines import pipeline_options
-from beam_correl.dataflow.topics import ReadMessages, WriteEvents
+from beam_correl import (
+    CorrelCluster,
+    LiveOptions,
+    Options,
+    ReadMessages,
+    WriteEvents,
+    WriteTables,
+    pipeline_options,
+)
 
 OPTIONS = Options(horizon="1h", segment="5min", transform="rate")
 

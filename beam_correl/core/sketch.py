@@ -9,6 +9,7 @@ import numpy as np
 from beam_correl.core.arrays import Floats, Ints
 from beam_correl.core.block import Names, tick_starts
 from beam_correl.core.ccr.forms import Ccr, FactorCcr
+from beam_correl.core.ccr.outline import POINTS_PER_HORIZON
 from beam_correl.core.ccr.window import Window
 from beam_correl.core.results import Sketch, WindowResult
 
@@ -18,7 +19,6 @@ PART = "sketches-"  # how the album's parts are named in a snapshot
 
 _MOST_STREAMS = 120
 _FEWEST_PER_CLUSTER = 3
-_MOST_POINTS = 96
 _ALBUM_BYTES = 2_000_000
 _FEWEST_SKETCHES, _MOST_SKETCHES = 8, 400
 _SKETCHES_PER_PART = 32
@@ -65,7 +65,7 @@ def sketch_window(window: Window, ccrs: Sequence[Ccr], result: WindowResult, acc
         _outline(ccr, chosen if len(ccr.streams) == len(window.streams) else None, names) for ccr in ccrs
     ]
     times, ticks, counts, sums = (np.concatenate(part, axis=-1) for part in zip(*pieces, strict=True))
-    starts = tick_starts((ticks.cumsum() - ticks) * _MOST_POINTS // ticks.sum())
+    starts = tick_starts((ticks.cumsum() - ticks) * POINTS_PER_HORIZON // ticks.sum())
     vectors = window.profile.vectors[chosen]
     correlations = (vectors @ vectors.T)[np.tri(len(chosen), k=-1, dtype=bool)]
     per_point = (np.add.reduceat(array, starts, axis=1, dtype=np.float64) for array in (counts, sums))
@@ -107,6 +107,9 @@ def _outline(ccr: Ccr, rows: Ints | None, names: Names) -> tuple[np.ndarray, ...
         found = ((bisect_left(ccr.streams, name), name) for name in names)
         rows = np.array([i if ccr.streams[i : i + 1] == (name,) else -1 for i, name in found], np.intp)
     if not isinstance(ccr, FactorCcr):
+        if runs := ccr.outline:
+            is_known = (rows >= 0)[:, None]
+            return runs.times, runs.ticks, runs.counts[rows] * is_known, runs.sums[rows] * is_known
         own = ccr.moments.pairs(rows, rows)
         counts = own.count[0][:, None]
         return np.array([ccr.end]), np.array([ccr.ticks]), counts, counts * own.mean[0][:, None]

@@ -19,7 +19,7 @@ from beam_correl.core.series.sequencer import (
     LiveOptions,
     Sequencer,
     SequencerState,
-    _rejected,
+    as_rejected,
     in_order,
 )
 from beam_correl.dataflow.arrivals import Arrival, rejection
@@ -115,7 +115,7 @@ class LiveGroup:
             require_clock(batch.clock, None, self._options)
             rejected = self._sequencer.push(batch, lane)
         except InputError as error:  # its times are of a kind that the options do not fit
-            rejected = _rejected(batch, f"malformed: {error}")
+            rejected = as_rejected(batch, f"malformed: {error}")
         yield from (rejection(replace(r, group=self._name), self._name is not None) for r in rejected)
         self.pace.hear(arrival.lane, time.time(), self._live.idle_seconds)
         yield from self.release()

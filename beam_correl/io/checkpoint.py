@@ -9,7 +9,7 @@ from beam_correl.core.errors import InputError
 from beam_correl.core.fold import Snapshot
 from beam_correl.io.folder import UNFINISHED, Folder
 
-_HEAD = "checkpoint.bin"
+HEAD = "checkpoint.bin"
 _PART = "part-"
 _READ_ATTEMPTS = 20
 
@@ -29,7 +29,7 @@ class CheckpointFolder:
         self.folder = folder
 
     def exists(self) -> bool:
-        return _HEAD in self.folder.names()
+        return HEAD in self.folder.names()
 
     def save(self, checkpoint: Checkpoint) -> None:
         """Write the parts that are new, then the head; only then remove what the head no longer names."""
@@ -40,14 +40,14 @@ class CheckpointFolder:
                 if file not in present:
                     self.folder.save(file, snapshot.parts[name])
             models[group] = Snapshot(snapshot.head, dict(files))
-        self.folder.save(_HEAD, replace(checkpoint, models=models))
+        self.folder.save(HEAD, replace(checkpoint, models=models))
         self._delete_all_but(models.values())
 
     def load(self, parts: bool = True) -> Checkpoint:
         """Safe while a writer is at work. Without `parts`, the snapshots hold file names in their place."""
         for _ in range(_READ_ATTEMPTS):
             try:
-                head: Checkpoint = self.folder.load(_HEAD)
+                head: Checkpoint = self.folder.load(HEAD)
                 return (
                     replace(head, models={g: self._filled(s) for g, s in head.models.items()})
                     if parts

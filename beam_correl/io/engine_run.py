@@ -3,7 +3,7 @@
 from typing import Any
 
 from beam_correl.core.errors import InputError
-from beam_correl.io.checkpoint import _HEAD
+from beam_correl.io.checkpoint import HEAD
 from beam_correl.io.output import OutputFolder
 from beam_correl.io.run import require_same_settings
 
@@ -28,6 +28,6 @@ def check_folder(output: OutputFolder, settings: dict[str, Any], resume: bool, o
 def start_afresh(output: OutputFolder, settings: dict[str, Any]) -> None:
     folder = output.checkpoints.folder
     with folder.locked():
-        folder.delete(_HEAD)
+        folder.delete(HEAD)
         output.discard_from({}, 0)
         folder.save(_SETTINGS, settings)

@@ -64,6 +64,7 @@ def test_curves_and_correlations_are_the_streams_own(command, tmp_path, sizes, t
         below = values.corr().to_numpy()[np.tril_indices(len(names), -1)]
         np.testing.assert_allclose(one["correlations"] / 100, below, atol=0.011)
         ends = pd.to_datetime(one["positions"], unit="ms")
+        assert len(ends) > 80
         runs = ends.searchsorted(values.index)
         points = values.groupby(runs).mean()
         if transform == "diff":

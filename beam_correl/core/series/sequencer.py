@@ -166,7 +166,7 @@ class Sequencer:
             if len(state.lanes) > _MOST_LANES:
                 del state.lanes[next(iter(state.lanes))]
         is_late |= batch.times < state.released
-        rejected = _rejected(batch.ticks(is_late), "late: it is older than --allowed-lateness permits")
+        rejected = as_rejected(batch.ticks(is_late), "late: it is older than --allowed-lateness permits")
         is_future = np.zeros(len(batch), bool)
         for row, time in wrong:
             is_future[:row] |= (times[:row] == time) & ~is_late[:row]
@@ -175,7 +175,7 @@ class Sequencer:
             leaps = [time for _, time in wrong]
             future += self._take([np.isin(b.times // self._grain * self._grain, leaps) for b in state.held])
         for some in future:
-            rejected += _rejected(some, "future: it is far ahead of the records before and after it")
+            rejected += as_rejected(some, "future: it is far ahead of the records before and after it")
         if (is_kept := ~(is_late | is_future)).any():
             state.held.append(batch if is_kept.all() else batch.ticks(is_kept))
         return rejected
@@ -264,7 +264,7 @@ def in_order(arrivals: Sequence[Batch]) -> Batch | None:
 
 
 def of_another_clock(batch: Batch) -> list[Rejected]:
-    return _rejected(batch, f"malformed: its times are {batch.clock.description}, unlike earlier ones")
+    return as_rejected(batch, f"malformed: its times are {batch.clock.description}, unlike earlier ones")
 
 
 def _present(batch: Batch) -> Names:
@@ -273,7 +273,7 @@ def _present(batch: Batch) -> Names:
     return select(batch.streams, has_values(batch.values, axis=1))
 
 
-def _rejected(batch: Batch, reason: str) -> list[Rejected]:
+def as_rejected(batch: Batch, reason: str) -> list[Rejected]:
     """A record for each row, or for each tick of a block, as JSON."""
     times = [
         time if batch.clock is Clock.TICKS else batch.clock.format(time) for time in batch.times.tolist()
