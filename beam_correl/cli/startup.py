@@ -14,6 +14,7 @@ def import_beam() -> None:
     """For a local run. On a small job this is a good part of the time, so it is kept short."""
     hidden = [name for name in _UNUSED_BY_LOCAL_RUNS if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    sys.setswitchinterval(0.0005)  # numpy's threads need the interpreter back often, and briefly
     gc.disable()
     try:
         import_module("beam_correl.dataflow.legs")

@@ -22,12 +22,8 @@ def print_summary(outcome: Outcome, notes: list[str], location: str) -> None:
         span = f"{result.clock.format(result.start)} to {result.clock.format(result.end)}"
         title = "Latest clusters" if group is None else f"Latest clusters of {group}"
         kind = ", provisional: the newest segment is incomplete" if result.is_provisional else ""
-        print(
-            printable(f"{title}, from the {_TRANSFORMED[outcome.options.transform]} of {span}{kind}").join(
-                "\n\n"
-            ),
-            end="",
-        )
+        print()
+        print(printable(f"{title}, from the {_TRANSFORMED[outcome.options.transform]} of {span}{kind}"))
         rows = to_table("latest", [(None, result)], result.clock, grouped=False)
         columns = rows.select(["stream", "cluster", "medoid", "strength", "status"])
         print(*cluster_lines(columns.to_pylist(), _MOST_CLUSTERS, _MOST_MEMBERS), sep="\n")

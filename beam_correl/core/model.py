@@ -33,7 +33,7 @@ class ModelHead:
 class CorrelModel:
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._head, self._album = ModelHead(), Album()
+        self._head, self._album = ModelHead(), Album.starting(options.segments_per_horizon)
         self.ring = Ring(options.segments_per_horizon)
 
     def step(self, item: SegmentCcr) -> list[WindowResult]:
@@ -85,7 +85,7 @@ class CorrelModel:
 
     def restore(self, snapshot: Snapshot) -> None:
         segments = {int(number): ccr for number, ccr in snapshot.parts.items() if not number.startswith(PART)}
-        self._album = Album.of(snapshot.parts)
+        self._album = self._album.restored(snapshot.parts)
         self._head, self.ring = (
             snapshot.head,
             Ring(self._options.segments_per_horizon, segments, snapshot.cache),

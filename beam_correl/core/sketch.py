@@ -31,6 +31,11 @@ class Album:
     stride: int = 1
     sketches: tuple[Sketch, ...] = ()
 
+    @classmethod
+    def starting(cls, segments_per_horizon: int) -> "Album":
+        """Windows that differ by less than an eighth look alike."""
+        return cls(max(1, segments_per_horizon // 8))
+
     def wants(self, window_number: int) -> bool:
         return window_number % self.stride == 0
 
@@ -49,12 +54,11 @@ class Album:
             f"{PART}{self.stride}-{start + len(some):04}": Album(self.stride, some) for start, some in pieces
         }
 
-    @staticmethod
-    def of(parts: dict[str, "Album"]) -> "Album":
+    def restored(self, parts: dict[str, "Album"]) -> "Album":
         """From a snapshot's parts, which may include others."""
         pieces = [parts[name] for name in sorted(parts) if name.startswith(PART)]
         sketches = tuple(sketch for piece in pieces for sketch in piece.sketches)
-        return Album(pieces[0].stride if pieces else 1, sketches)
+        return Album(pieces[0].stride if pieces else self.stride, sketches)
 
 
 def sketch_window(window: Window, ccrs: Sequence[Ccr], result: WindowResult, accumulate: bool) -> Sketch:
@@ -110,9 +114,9 @@ def _outline(ccr: Ccr, rows: Ints | None, names: Names) -> tuple[np.ndarray, ...
         if runs := ccr.outline:
             is_known = (rows >= 0)[:, None]
             return runs.times, runs.ticks, runs.counts[rows] * is_known, runs.sums[rows] * is_known
-        own = ccr.moments.pairs(rows, rows)
-        counts = own.count[0][:, None]
-        return np.array([ccr.end]), np.array([ccr.ticks]), counts, counts * own.mean[0][:, None]
+        count, mean = (ccr.moments.own(array)[rows, None] for array in (ccr.moments.count, ccr.moments.mean))
+        counts = count * (rows >= 0)[:, None]
+        return np.array([ccr.end]), np.array([ccr.ticks]), counts, counts * mean
     values = ccr.block.values[rows] if ccr.streams else np.full((len(rows), ccr.ticks), np.nan)
     is_present = (values == values) & (rows >= 0)[:, None]
     sums = values if is_present.all() else np.where(is_present, values, 0)

@@ -5,6 +5,7 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam.transforms import window
+from apache_beam.typehints.typehints import normalize
 
 from beam_correl.core.block import Block
 from beam_correl.core.ccr.forms import Ccr, DenseCcr, FactorCcr, Fading, combine, dense_is_cheaper, summarise
@@ -65,14 +66,16 @@ class SummariseSegments(beam.PTransform):
             return segments | "Ccr" >> beam.FlatMap(_live_turns, combiner, per_horizon).with_output_types(
                 Turn
             )
-        return (
+        ccrs = (
             segments
             | "Blocks" >> beam.FlatMap(_stamped_blocks, per_horizon).with_output_types(tuple[_Key, Block])
             | "Windows" >> beam.WindowInto(window.FixedWindows(1))
-            | "Ccr" >> beam.CombinePerKey(combiner).with_output_types(tuple[_Key, Opaque])
-            | "Global" >> beam.WindowInto(window.GlobalWindows())
-            | "Turns" >> beam.MapTuple(_turn).with_output_types(Turn)
+            | "Ccr" >> beam.CombinePerKey(combiner)
         )
+        # CombinePerKey ignores an output hint.
+        ccrs.element_type = normalize(tuple[_Key, Opaque])
+        turns = ccrs | "Turns" >> beam.MapTuple(_turn).with_output_types(Turn)
+        return turns | "Global" >> beam.WindowInto(window.GlobalWindows())
 
 
 def join_pieces(pieces: list[SegmentCcr]) -> SegmentCcr:

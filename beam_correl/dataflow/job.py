@@ -3,6 +3,8 @@
 import time
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from beam_correl.core.block import Batch
 from beam_correl.core.ccr.forms import dense_is_cheaper
 from beam_correl.core.options import Options
@@ -15,8 +17,8 @@ from beam_correl.io.tables import GroupResult
 
 LEG_BYTES = 64 * 2**20
 _LEG_SECONDS = 3.0
-_BYTES_PER_SEGMENT = 40_000  # what Beam and a result hold whatever the streams; it also bounds a leg's time
-_BYTES_PER_RESULT_ROW = 200
+_BYTES_PER_SEGMENT = 20_000  # what Beam and a result hold whatever the streams; it also bounds a leg's time
+_BYTES_PER_RESULT_ROW = 100
 
 
 class LocalJob:
@@ -58,5 +60,6 @@ class LocalJob:
         """About how much a segment leaves in memory until its leg ends."""
         streams, ticks = segment.block.values.shape
         is_dense = dense_is_cheaper(streams, ticks, self.options.segments_per_horizon)
-        ccr = 8 * streams * (3 * streams if is_dense else ticks)
+        squares = 6 if is_dense and np.isnan(segment.block.values[:8]).any() else 1
+        ccr = 8 * streams * (squares * streams if is_dense else ticks)
         return ccr + _BYTES_PER_SEGMENT + _BYTES_PER_RESULT_ROW * streams

@@ -6,12 +6,15 @@ a series of legs, and the fold's models go from each to the next as snapshots.
 
 import copy
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.runners.worker import statesampler
 from apache_beam.transforms.environments import EmbeddedPythonEnvironment
 
 from beam_correl.core.parallel import single_threaded_blas
@@ -56,7 +59,7 @@ class Legs:
     def run(self, items: Iterable[tuple[Group, Any]]) -> list[tuple[Group, Any]]:
         """One leg. `items` is read lazily, from within the graph."""
         leg = _Leg(items, self._sequence_after, self._models)
-        with passing_by_reference(leg), single_threaded_blas():
+        with passing_by_reference(leg), single_threaded_blas(), _prompt_bundle_ends():
             FnApiRunner().run_via_runner_api(copy.deepcopy(self._graph), self._options).wait_until_finish()
         if leg.failure:
             raise leg.failure
@@ -65,6 +68,17 @@ class Legs:
     def checkpoint(self, settings: dict[str, Any], progress: dict[str, Any]) -> Checkpoint:
         models = {group: turn.item for group, turn in self._models.items()}
         return Checkpoint(settings, progress, models, {g: turn.sequence for g, turn in self._models.items()})
+
+
+@contextmanager
+def _prompt_bundle_ends() -> Iterator[None]:
+    """A bundle ends only when Beam's sampling thread wakes, which takes up to 200 ms. No option sets that."""
+    sampler = statesampler.StateSampler
+    statesampler.StateSampler = partial(sampler, sampling_period_ms=5)
+    try:
+        yield
+    finally:
+        statesampler.StateSampler = sampler
 
 
 @dataclass

@@ -41,7 +41,7 @@ class Source:
                 }
             except FileNotFoundError:  # a run at work has moved on since the head was read
                 parts = checkpoints.load().models[group].parts
-            return Album.of(parts).sketches
+            return Album().restored(parts).sketches
 
         rejected = [file.read() for file in stored.output.files("rejected")]
         return cls(
@@ -58,6 +58,6 @@ class Source:
             return in_windows(tables[table] if columns is None else tables[table].select(columns), as_of)
 
         def sketches(group: Group) -> Sequence[Sketch]:
-            return Album.of(checkpoint.models[group].parts).sketches
+            return Album().restored(checkpoint.models[group].parts).sketches
 
         return cls(clock_of(tables["windows"].schema), read, sketches, record)

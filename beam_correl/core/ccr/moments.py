@@ -39,6 +39,11 @@ class Moments:
     def partner(self, array: Floats) -> Floats:
         return array.T if self.is_square else array[::-1]
 
+    def own(self, array: Floats) -> Floats:
+        """Of one of a square's arrays, each stream's entry beside itself."""
+        size = len(self.cross)
+        return array.diagonal() if array.shape[1] == size else array[:, 0].repeat(size // len(array))
+
     def faded(self, factor: float) -> "Moments":
         if factor == 1:
             return self

@@ -23,7 +23,7 @@ class Outline:
     @classmethod
     def of(cls, block: Block, segments_per_horizon: int) -> "Outline | None":
         runs, values = POINTS_PER_HORIZON // segments_per_horizon, block.values
-        if runs < 2 or values.size > _MOST_VALUES:
+        if runs < 4 or values.size > _MOST_VALUES:
             return None
         starts = tick_starts(np.arange(len(block)) * runs // len(block))
         stops, is_present = np.append(starts[1:], len(block)), values == values

@@ -89,8 +89,8 @@ class DensePart:
 
     @cached_property
     def profile(self) -> Profile:
-        square, size = self._ccr.moments, len(self._ccr.streams)
-        count, weight, mean, fine, m2 = (_diagonal(array, size) for array in square.arrays()[:5])
+        square = self._ccr.moments
+        count, weight, mean, fine, m2 = map(square.own, square.arrays()[:5])
         m2 = m2 * ~is_flat(weight, mean, m2)
         cross = square.cross
         if square.weight.size > 1:  # move from each pair's means to each stream's own
@@ -98,8 +98,7 @@ class DensePart:
             cross = cross + square.weight * away * away.T
         rows = _factorise(cross, inverse_root(m2))
         count, weight, mean, m2, rows = map(self._aligned, (count, weight, mean + fine, m2, rows))
-        is_exact = (m2 > 0) & (square.weight.size == 1)
-        return Profile(count, weight, mean, m2, Vectors(rows, (m2 > 0).astype(np.float32)), is_exact)
+        return Profile(count, weight, mean, m2, Vectors(rows, (m2 > 0).astype(np.float32)))
 
     def roughness(self, streams: Which) -> Floats:
         return self._aligned(self._ccr.roughness)[streams]
@@ -113,10 +112,6 @@ class DensePart:
 
     def _aligned(self, array: Floats) -> Floats:
         return realign(array, self._ccr.streams, self._streams, 0)
-
-
-def _diagonal(array: Floats, size: int) -> Floats:
-    return array.diagonal() if array.shape[1] == size else array[:, 0].repeat(size // len(array))
 
 
 def _factorise(cross: Floats, scale: Floats) -> Floats:
