@@ -17,8 +17,8 @@ from beam_correl.core.block import Batch
 from beam_correl.core.errors import InputError
 from beam_correl.core.options import IndexOptions, SearchOptions
 from beam_correl.core.time import Length, LengthLike
+from beam_correl.io.ahead import read_ahead
 from beam_correl.io.checkpoint import Group
-from beam_correl.io.feed import read_ahead
 from beam_correl.io.live.progress import with_held
 from beam_correl.io.ondemand.answers import Finding, answer_table, find, having
 from beam_correl.io.ondemand.store import Location, StoreFolder, StoreReader

@@ -9,7 +9,7 @@ from beam_correl.cli.startup import import_beam, progress_bar
 from beam_correl.cli.summary import print_summary
 from beam_correl.cli.text import printable
 from beam_correl.core.options import Options
-from beam_correl.io.feed import read_ahead
+from beam_correl.io.ahead import read_ahead
 from beam_correl.io.live.progress import with_held
 from beam_correl.io.outcome import Outcome
 from beam_correl.io.output import OutputFolder

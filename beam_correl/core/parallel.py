@@ -13,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 
-_CHUNK_CELLS = 100_000  # small enough to stay in a core's cache between passes
+_CHUNK_CELLS = 500_000  # stays in the cache between passes, yet threads seldom wait for the interpreter
 _WORTH_THREADS = 1_000_000
 _THREADS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 _limit: Any = None
@@ -22,7 +22,7 @@ _limit_lock = Lock()
 
 # Freeing one large block teaches glibc's malloc to keep smaller ones. Otherwise it hands every chunk's
 # temporaries back to the system, and a third of a pass goes on page faults.
-np.empty(31 * 2**20, np.uint8)
+np.empty(24 * 2**20, np.uint8)
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -34,12 +35,13 @@ class CheckpointFolder:
     def save(self, checkpoint: Checkpoint) -> None:
         """Write the parts that are new, then the head; only then remove what the head no longer names."""
         present, models = set(self.folder.names()), {}
+        new: dict[str, Any] = {}
         for group, snapshot in checkpoint.models.items():
             files = {name: _file_name(group, name) for name in snapshot.parts}
-            for name, file in files.items():
-                if file not in present:
-                    self.folder.save(file, snapshot.parts[name])
+            new |= {file: snapshot.parts[name] for name, file in files.items() if file not in present}
             models[group] = Snapshot(snapshot.head, dict(files))
+        with ThreadPoolExecutor(4) as writers:  # most of the time goes on waiting for the disk
+            list(writers.map(self.folder.save, new, new.values()))
         self.folder.save(HEAD, replace(checkpoint, models=models))
         self._delete_all_but(models.values())
 

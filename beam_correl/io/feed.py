@@ -1,12 +1,8 @@
 """Turn an archive's batches into segments, group by group, going on from where an earlier run stopped."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 
@@ -19,7 +15,6 @@ from beam_correl.core.time import Clock
 from beam_correl.io.checkpoint import Group
 from beam_correl.io.sources.survey import Survey
 
-T = TypeVar("T")
 GroupSegment = tuple[Group, Segment]
 
 MAX_EMPTY_SEGMENTS = 100_000
@@ -169,18 +164,3 @@ def require_shared_clock(batch: Batch, min_coverage: float) -> None:
         f"({survey.gap_share:.0%} of the table is gaps), so nearly all would be sparse. "
         f"{advice}, or lower --min-coverage."
     )
-
-
-@contextmanager
-def read_ahead(items: Iterable[T]) -> Iterator[Iterator[T]]:
-    """Fetch the next item on another thread while the caller works on this one, starting at once."""
-    iterator, reader = iter(items), ThreadPoolExecutor(1, thread_name_prefix="beam-correl-read")
-    coming = deque([reader.submit(next, iterator, None)])
-
-    def arrivals() -> Iterator[T]:
-        while (item := coming.pop().result()) is not None:
-            coming.append(reader.submit(next, iterator, None))
-            yield item
-
-    with reader:
-        yield arrivals()

@@ -115,7 +115,7 @@ class Columns:
             if columns.shape[1]:
                 columns[rows] = _shrunk(between.T, exponents[rows])
 
-        for_each(pool, row_chunks(count, len(segments)), count * len(segments))
+        for_each(pool, row_chunks(count, len(segments), cells=150_000), count * len(segments))
         m2[m2 <= SMALLEST] = 0
         return counts, weight, mean, m2, unfaded, exponents
 

@@ -11,9 +11,9 @@ from beam_correl.core.block import Names, select, union
 from beam_correl.core.ccr.columns import Columns
 from beam_correl.core.ccr.forms import Ccr, DenseCcr, FactorCcr
 from beam_correl.core.ccr.moments import SMALLEST, Moments
-from beam_correl.core.ccr.parts import DensePart, RowsPart, by_partner
+from beam_correl.core.ccr.parts import DensePart, RowsPart
 from beam_correl.core.ccr.profile import Profile
-from beam_correl.core.parallel import for_each
+from beam_correl.core.options import MAX_K
 
 _SAMPLE = 256  # streams
 _FEWEST_TO_SHOW_CHANCE = 20
@@ -103,14 +103,14 @@ class Window:
         return np.where((streams == partners) & ~np.isnan(result), 1.0, result)
 
     def _dot_products(self, streams: Ints, partners: Ints) -> Floats:
-        """Without gaps the vectors are enough: summed in float64, their rounding costs under 5e-7."""
         vectors, result = self.profile.vectors, np.empty(len(streams))
+        distinct, which = np.unique(partners, return_inverse=True)
+        theirs = vectors[distinct] if len(distinct) <= MAX_K else None
+        are_all = len(streams) == len(vectors) and (streams == np.arange(len(streams))).all()
 
-        def multiply(job: tuple[int, Ints]) -> None:
-            partner, pairs = job
-            result[pairs] = vectors.dots(streams[pairs], vectors[partner : partner + 1].astype(np.float64))[
-                :, 0
-            ]
+        def multiply(pairs: slice) -> None:
+            others = vectors[partners[pairs]] if theirs is None else theirs.take(which[pairs], axis=0)
+            result[pairs] = vectors.paired_dots(pairs if are_all else streams[pairs], others, precise=True)
 
-        for_each(multiply, by_partner(partners, self.ticks), len(streams) * self.ticks)
+        vectors.in_chunks(multiply, len(streams))
         return np.clip(result, -1, 1)

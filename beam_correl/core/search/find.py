@@ -53,9 +53,10 @@ def find_clusters(
     steered, hidden = damped(vectors, total, options.remove_common_mode)
     penalty = Penalty(count, effective_ticks, hidden)
     partition = plain if steered is vectors else Partition(steered, plain.labels, plain.signs)
-    search = AdjustK(partition.refined(penalty.chance), loadings, penalty, fewest, most, seed)
-    steps = max(1, _LOOKS_PER_HORIZON // segments_per_horizon)
     is_due = segment % max(1, segments_per_horizon // _LOOKS_PER_HORIZON) == 0
+    partition = partition.refined(penalty.chance, quick=not is_due)
+    search = AdjustK(partition, loadings, penalty, fewest, most, seed)
+    steps = max(1, _LOOKS_PER_HORIZON // segments_per_horizon)
     if is_cold or not fewest <= partition.k <= most or (is_due and search.is_worthwhile(steps)):
         start_from = (options.initial_k or 1) if is_cold else 1
         partition, loadings = _adjusted(search, vectors, penalty, fewest, most, seed, start_from)

@@ -88,7 +88,7 @@ class Partition:
         def multiply(rows: slice) -> None:
             own[rows] = self.vectors.paired_dots(rows, sums.take(self.labels[rows], axis=0))
 
-        for_each(multiply, row_chunks(len(own), self.vectors.width), self.vectors.size)
+        self.vectors.in_chunks(multiply)
         return own if self.signs is None else own * self.signs
 
     @cached_property
@@ -118,16 +118,18 @@ class Partition:
         signs[is_member], signs[~is_member] = self.signs, np.copysign(1, scores[np.arange(len(best)), best])
         return Partition(vectors, labels, signs)
 
-    def refined(self, chance: float, rounds: int = _MAX_ROUNDS) -> "Partition":
+    def refined(self, chance: float, rounds: int = _MAX_ROUNDS, quick: bool = False) -> "Partition":
         """Run k-means until no stream moves. No cluster is emptied.
 
         A correlation under `chance` takes no stream into a much smaller cluster, or unrelated streams
-        would swamp every small one.
+        would swamp every small one. If `quick`, streams that sit firmly in their clusters may go unchecked.
         """
         if self.k == 1 and self.signs is None:
             return self
         current, count = self, len(self.labels)
-        margins = np.zeros(count, np.float32)  # by how much, at least, a stream prefers its own cluster
+        # By how much, at least, each stream prefers its own cluster.
+        is_large = self.k * self.vectors.size > 10 * _SMALL
+        margins = self._firmness() if quick and is_large else np.zeros(count, np.float32)
         for _ in range(rounds):
             unsure = np.flatnonzero(margins <= 0)
             held, best, offered = current._offers(None if 2 * len(unsure) > count else unsure)
@@ -146,6 +148,12 @@ class Partition:
             margins -= drift[current.labels] + drift.max()
             current = following
         return current
+
+    def _firmness(self) -> Floats:
+        """A stream halfway through changing clusters has at most (1 + c) / 2 with either, c being theirs."""
+        between = np.abs(self.centres @ self.centres.T - np.eye(self.k)).max(axis=1)
+        firmness = self.own / np.sqrt(self.squares + _TINY)[self.labels] - (1 + between[self.labels]) / 2
+        return np.where(firmness > 0, 2 * firmness + 0.05, 0).astype(np.float32)
 
     def _offers(self, streams: Ints | None) -> tuple[Floats, Ints, Floats]:
         """Correlation with the own centre, the nearest other centre, and correlation with that.

@@ -66,7 +66,7 @@ def tick_digests(batch: Batch) -> tuple[Ints, Digests]:
         terms = _scrambled(batch.values) * keys[batch.codes]
         return batch.times[starts], np.add.reduceat(terms, starts) if len(starts) else terms
     digests = np.zeros(len(batch), np.uint64)
-    for rows in row_chunks(*batch.values.shape):
+    for rows in row_chunks(*batch.values.shape, cells=100_000):
         digests += np.einsum("i,ij->j", keys[rows], _scrambled(batch.values[rows]))
     return batch.times[digests != 0], digests[digests != 0]
 

@@ -3,7 +3,6 @@
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import cache, partial
 from itertools import compress
@@ -12,6 +11,7 @@ from typing import Any
 from beam_correl.core.block import Batch
 from beam_correl.core.errors import InputError
 from beam_correl.core.time import Clock
+from beam_correl.io.ahead import read_ahead
 from beam_correl.io.sources.extract import Extractor, Piece
 from beam_correl.io.sources.files import find_files
 from beam_correl.io.sources.formats import reading
@@ -22,7 +22,7 @@ from beam_correl.io.sources.merge import Merger, Repeats
 from beam_correl.io.sources.notes import Notes, quoted
 from beam_correl.io.sources.options import ReadOptions
 from beam_correl.io.sources.slabs import defer
-from beam_correl.io.sources.source import Chunk, Source
+from beam_correl.io.sources.source import Source
 from beam_correl.io.sources.spill import Deferred, Spill
 
 _DEFAULTS = ReadOptions()
@@ -107,8 +107,9 @@ class Archive:
                 yield from self._inputs.with_date_order(partial(defer, part, extractor))
             if parts:
                 return
-        for chunk in _read_ahead(chunks(source, extractor)):
-            yield from self._inputs.pieces(extractor, chunk)
+        with read_ahead(chunks(source, extractor)) as parsed:
+            for chunk in parsed:
+                yield from self._inputs.pieces(extractor, chunk)
 
     def _check_repeats(self) -> None:
         """So many differing values at the same times are not corrections, but streams that were mixed up."""
@@ -125,15 +126,6 @@ class Archive:
                 "tell them apart, name each with --stream-column or --group-column; if their files do, "
                 "give --layout files. To keep the last of each, give --keep-last."
             )
-
-
-def _read_ahead(items: Iterator[Chunk]) -> Iterator[Chunk]:
-    """Parse the next chunk while this one is sorted."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
-            yield item
 
 
 def open_archive(inputs: Sequence[str], options: ReadOptions = _DEFAULTS) -> Archive:

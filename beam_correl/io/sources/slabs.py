@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from beam_correl.io.ahead import read_ahead
 from beam_correl.io.sources.extract import Extractor, Piece, is_invalid
 from beam_correl.io.sources.source import Part
 from beam_correl.io.sources.spill import Deferred
@@ -31,7 +32,8 @@ def _read(part: Part, extractor: Extractor) -> Piece:
     times = extractor.times(part(extractor.layout.times))
     wanted = extractor.in_period(times)
     values = np.empty((len(columns), np.count_nonzero(wanted)))
-    for first in range(0, len(columns), _SLAB_COLUMNS):
-        slab = slice(first, first + _SLAB_COLUMNS)
-        extractor.numbers.read(part(columns[slab]).where(wanted), columns[slab], out=values[slab])
+    slabs = [slice(first, first + _SLAB_COLUMNS) for first in range(0, len(columns), _SLAB_COLUMNS)]
+    with read_ahead(part(columns[slab]) for slab in slabs) as chunks:
+        for slab, chunk in zip(slabs, chunks, strict=True):
+            extractor.numbers.read(chunk.where(wanted), columns[slab], out=values[slab])
     return extractor.wide_piece(times[wanted], values)
