@@ -10,8 +10,6 @@ from beam_correl.core.parallel import for_each, row_chunks
 
 Which = slice | Ints
 
-_SHORT_SUM = 128
-
 
 @dataclass(frozen=True, eq=False)
 class Vectors:
@@ -53,9 +51,9 @@ class Vectors:
         return rows if self.fading is None else np.multiply(rows, self.fading, out=rows)
 
     def dots(self, streams: Which, others: Floats) -> Floats:
-        """A row per stream and a column per row of `others`."""
+        """A row per stream and a column per row of `others`, in the precision of `others`."""
         rows, scale = self._unscaled(streams)
-        products = rows @ self._faded(others).T
+        products = rows.astype(others.dtype, copy=False) @ self._faded(others).T
         products *= scale[:, None]
         return products
 
@@ -73,17 +71,10 @@ class Vectors:
         count = len(self) if count is None else count
         for_each(work, row_chunks(count, self.width), count * self.width)
 
-    def paired_dots(self, streams: Which, others: Floats, precise: bool = False) -> Floats:
-        """Each stream with its own row of `others`.
-
-        If `precise`, float32 adds only a few products in each of its lanes, and float64 adds those sums.
-        """
-        (rows, scale), others = self._unscaled(streams), self._faded(others)
-        step = _SHORT_SUM if precise else self.width
-        total = np.zeros(len(rows))
-        for start in range(0, self.width, step):
-            total += np.vecdot(rows[:, start : start + step], others[:, start : start + step])
-        return total * scale
+    def paired_dots(self, streams: Which, others: Floats) -> Floats:
+        """Each stream with its own row of `others`."""
+        rows, scale = self._unscaled(streams)
+        return np.vecdot(rows, self._faded(others)) * scale
 
     def sum(self, streams: Which = slice(None), weights: Floats | None = None) -> Floats:
         """The streams' sum; or one for each row of `weights`."""

@@ -19,14 +19,18 @@ from beam_correl.core.vectors import Vectors, Which
 _JITTER = 1e-9
 
 
-def _by_partner(partners: Ints, ticks: int) -> list[tuple[int, Ints]]:
+def by_partner(partners: Ints, ticks: int) -> list[tuple[int, Ints]]:
     """Pairs in batches that share a partner and fit the cache."""
     order = np.argsort(
         partners.astype(np.uint16) if partners.max(initial=0) < 2**16 else partners, kind="stable"
     )
     starts = tick_starts(partners[order]).tolist()
     runs = (order[start:stop] for start, stop in pairwise([*starts, len(order)]))
-    return [(int(partners[run[0]]), run[chunk]) for run in runs for chunk in row_chunks(len(run), ticks)]
+    return [
+        (int(partners[run[0]]), run[chunk])
+        for run in runs
+        for chunk in row_chunks(len(run), ticks, cells=200_000)
+    ]
 
 
 class RowsPart:
@@ -73,7 +77,7 @@ class RowsPart:
             found = measure.with_one(self._rows(streams[pairs]), partner_rows[which], self._weights)
             arrays[:, :, pairs] = found.arrays()
 
-        for_each(measure_some, _by_partner(partners, self.ticks), len(streams) * self.ticks)
+        for_each(measure_some, by_partner(partners, self.ticks), len(streams) * self.ticks)
         return Moments.of(arrays, is_square=False)
 
 

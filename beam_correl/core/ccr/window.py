@@ -11,11 +11,10 @@ from beam_correl.core.block import Names, select, union
 from beam_correl.core.ccr.columns import Columns
 from beam_correl.core.ccr.forms import Ccr, DenseCcr, FactorCcr
 from beam_correl.core.ccr.moments import SMALLEST, Moments
-from beam_correl.core.ccr.parts import DensePart, RowsPart
+from beam_correl.core.ccr.parts import DensePart, RowsPart, by_partner
 from beam_correl.core.ccr.profile import Profile
-from beam_correl.core.options import MAX_K
+from beam_correl.core.parallel import for_each
 
-_SAMPLE = 256  # streams
 _FEWEST_TO_SHOW_CHANCE = 20
 _MEDIAN_OF_NORMAL = 0.6745  # of its absolute value
 _FEWEST_TO_JUDGE_A_JUMP = 30
@@ -56,7 +55,7 @@ class Window:
         ticks = weight**2 / sum(part.squared_weight * factor**2 for part, factor in faded)
         if not len(streams):
             return ticks
-        sample = streams[:: -(-len(streams) // _SAMPLE)]
+        sample = streams[:: -(-len(streams) // (256 if self.ticks < 512 else 64))]
         lag_one = self.autocorrelations(sample)
         smoothness = float(lag_one @ lag_one) / len(lag_one)
         estimate = max(1.0, ticks * (1 - smoothness) / (1 + smoothness))
@@ -103,14 +102,13 @@ class Window:
         return np.where((streams == partners) & ~np.isnan(result), 1.0, result)
 
     def _dot_products(self, streams: Ints, partners: Ints) -> Floats:
+        """Without gaps the vectors are enough: summed in float64, their rounding costs under 5e-7."""
         vectors, result = self.profile.vectors, np.empty(len(streams))
-        distinct, which = np.unique(partners, return_inverse=True)
-        theirs = vectors[distinct] if len(distinct) <= MAX_K else None
-        are_all = len(streams) == len(vectors) and (streams == np.arange(len(streams))).all()
 
-        def multiply(pairs: slice) -> None:
-            others = vectors[partners[pairs]] if theirs is None else theirs.take(which[pairs], axis=0)
-            result[pairs] = vectors.paired_dots(pairs if are_all else streams[pairs], others, precise=True)
+        def multiply(job: tuple[int, Ints]) -> None:
+            partner, pairs = job
+            theirs = vectors[partner : partner + 1].astype(np.float64)
+            result[pairs] = vectors.dots(streams[pairs], theirs)[:, 0]
 
-        vectors.in_chunks(multiply, len(streams))
+        for_each(multiply, by_partner(partners, vectors.width), len(streams) * vectors.width)
         return np.clip(result, -1, 1)
