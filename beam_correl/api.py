@@ -14,9 +14,9 @@ from beam_correl.core.errors import InputError
 from beam_correl.core.options import Options
 from beam_correl.dataflow.job import LocalJob
 from beam_correl.io.checkpoint import Checkpoint
+from beam_correl.io.neighbourhood import neighbour_rows
 from beam_correl.io.outcome import Outcome
 from beam_correl.io.sources import ReadOptions, open_table
-from beam_correl.io.stored import neighbour_rows
 from beam_correl.io.tables import TABLES, to_table
 from beam_correl.report.document import render
 from beam_correl.report.labels import read_labels

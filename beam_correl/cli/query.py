@@ -12,8 +12,8 @@ from beam_correl.cli.text import FORMATS, Row, as_table, cluster_lines, printabl
 from beam_correl.core.errors import InputError
 from beam_correl.core.options import SearchOptions
 from beam_correl.core.time import Clock
+from beam_correl.io.neighbourhood import NEIGHBOUR_COLUMNS
 from beam_correl.io.ondemand.answers import Finding, answer_table, having, write_answer
-from beam_correl.io.stored import NEIGHBOUR_COLUMNS
 from beam_correl.ondemand import open_store
 
 _TIME_COLUMNS = ("window_start", "window_end", "as_of")

@@ -9,6 +9,7 @@ changes the format: raise VERSION and migrate.
 
 import importlib
 import json
+import math
 import struct
 from collections.abc import Iterator
 from dataclasses import fields, is_dataclass
@@ -113,7 +114,7 @@ class _Reader:
     def build(self, node: Any) -> Any:
         match node:
             case ["array", dtype, shape]:
-                array = np.frombuffer(self._data, dtype, int(np.prod(shape)), self._offset).reshape(shape)
+                array = np.frombuffer(self._data, dtype, math.prod(shape), self._offset).reshape(shape)
                 self._offset += array.nbytes + -array.nbytes % _ALIGNMENT
                 return array
             case ["bytes", array]:

@@ -41,11 +41,13 @@ class Splits:
             for remaining in range(polish, -1, -1):
                 half = side.astype(np.float32) @ rows
                 with_half = rows @ half
-                if remaining:
-                    rest = sums[cluster] - half
-                    side = with_half * np.sqrt(rest @ rest) > (own[members] - with_half) * np.sqrt(
-                        half @ half
-                    )
+                if not remaining:
+                    break
+                rest = sums[cluster] - half
+                nearer = with_half * np.sqrt(rest @ rest) > (own[members] - with_half) * np.sqrt(half @ half)
+                if (nearer == side).all():
+                    break
+                side = nearer
             loadings[members], leaves[members], dots[members] = place, side, with_half
 
         for_each(bisect, np.flatnonzero(partition.sizes > 1).tolist(), partition.vectors.size)

@@ -19,22 +19,15 @@ from beam_correl.core.results import WindowResult
 from beam_correl.core.time import Length
 from beam_correl.io.checkpoint import Group
 from beam_correl.io.folder import Folder
+from beam_correl.io.neighbourhood import Neighbourhood, Row, unknown_stream
 from beam_correl.io.outcome import counted
 from beam_correl.io.sources import parse_time
 from beam_correl.io.sources.options import matches
-from beam_correl.io.stored import LatestWindow, Row, unknown_stream
 from beam_correl.io.tables import to_table
 
 ANSWER_TABLES = ("assignments", "clusters", "windows")
 MAX_MATRIX_STREAMS = 2_000
 _FILE = "query.parquet"
-
-
-class _Neighbours(LatestWindow):
-    """The same rows as for a run's latest window, from any other."""
-
-    def __init__(self, finding: "Finding") -> None:
-        self.result, self._window = finding.result, finding.cover.window
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,8 +78,8 @@ class Finding:
 
     def neighbours(self, stream: str | None, top: int, match: Sequence[str]) -> list[Row]:
         if stream is None:
-            return _Neighbours(self).strongest_pairs(top, match)
-        return _Neighbours(self).neighbours(stream, top, match)
+            return Neighbourhood(self.cover.window, self.result).strongest_pairs(top, match)
+        return Neighbourhood(self.cover.window, self.result).neighbours(stream, top, match)
 
     def labelled(self, rows: list[Row]) -> list[Row]:
         """Rows that say which question they answer, and over which range."""
