@@ -1,4 +1,4 @@
-"""Names for the array types that the package passes around."""
+"""The array types that the package passes around."""
 
 from typing import Any
 
@@ -8,3 +8,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.signedinteger[Any]]
 Flags = NDArray[np.bool_]
+
+
+def within_one(values: Floats) -> Floats:
+    """Correlations that rounding has taken past ±1, put back. np.clip costs a small window more."""
+    return np.minimum(np.maximum(values, -1.0), 1.0)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beam_correl.core.arrays import Flags, Floats, Ints
+from beam_correl.core.arrays import Flags, Floats, Ints, within_one
 from beam_correl.core.block import Names, positions, select
 from beam_correl.core.ccr.window import Window
 from beam_correl.core.identity import follow
@@ -120,7 +120,7 @@ def _medoids(partition: Partition) -> Ints:
 
 
 def _mean_of_pairs(square_of_sum: Floats, size: Ints) -> Floats:
-    return np.clip((square_of_sum - size) / np.where(size > 1, size * (size - 1.0), np.nan), -1, 1)
+    return within_one((square_of_sum - size) / np.where(size > 1, size * (size - 1.0), np.nan))
 
 
 def _spread(values: np.ndarray, where: Flags, fill: float) -> np.ndarray:

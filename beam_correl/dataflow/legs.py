@@ -5,6 +5,7 @@ a series of legs, and the fold's models go from each to the next as snapshots.
 """
 
 import copy
+import gc
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -61,6 +62,8 @@ class Legs:
         leg = _Leg(items, self._sequence_after, self._models)
         with passing_by_reference(leg), single_threaded_blas(), _prompt_bundle_ends():
             FnApiRunner().run_via_runner_api(copy.deepcopy(self._graph), self._options).wait_until_finish()
+        if gc.get_freeze_count():  # then it is quick. The runner's cycles would hold on to the leg's arrays.
+            gc.collect()
         if leg.failure:
             raise leg.failure
         return leg.results

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from beam_correl.core.arrays import Floats, Ints
+from beam_correl.core.arrays import Floats, Ints, within_one
 
 SMALLEST = np.finfo(np.float64).tiny
 
@@ -74,9 +74,14 @@ class Moments:
         sides = np.stack([left, right])
         known = (left >= 0) & (right >= 0)
 
+        partners, are_known = sides[::-1], known.all()
+
         def pick(array: Floats) -> Floats:
-            rows, columns = array.shape
-            return array[sides % rows, sides[::-1] % columns] * known
+            if array.size == 1:
+                picked = np.full(sides.shape, array.item())
+            else:
+                picked = array[sides, partners] if array.shape[1] > 1 else array[:, 0][sides]
+            return picked if are_known else picked * known
 
         return Moments.of(map(pick, self.arrays()), is_square=False)
 
@@ -87,4 +92,4 @@ class Moments:
         """Pearson's, for a list; NaN where a pair shares under three ticks, or either is constant on them."""
         undefined = (is_flat(self.weight, self.mean, self.m2) | (self.count < 3)).any(axis=0)
         scale = np.sqrt(np.where(undefined, np.nan, self.m2)).prod(axis=0)
-        return np.clip(self.cross[0] / scale, -1, 1)
+        return within_one(self.cross[0] / scale)

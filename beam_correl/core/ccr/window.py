@@ -6,7 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
-from beam_correl.core.arrays import Floats, Ints
+from beam_correl.core.arrays import Floats, Ints, within_one
 from beam_correl.core.block import Names, select, union
 from beam_correl.core.ccr.columns import Columns
 from beam_correl.core.ccr.forms import Ccr, DenseCcr, FactorCcr
@@ -111,4 +111,4 @@ class Window:
             result[pairs] = vectors.dots(streams[pairs], theirs)[:, 0]
 
         for_each(multiply, by_partner(partners, vectors.width), len(streams) * vectors.width)
-        return np.clip(result, -1, 1)
+        return within_one(result)

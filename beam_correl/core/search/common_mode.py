@@ -6,9 +6,9 @@ from beam_correl.core.arrays import Floats
 from beam_correl.core.parallel import for_each, row_chunks
 from beam_correl.core.vectors import Vectors
 
-_STRONG = 0.17, 0.25  # shares of the streams' variance, between which damping comes in
+_STRONG = 0.18, 0.25  # shares of the streams' variance, between which damping comes in
 _MOST_DAMPING = 0.7
-_LEAST_DAMPING = 0.2  # less is not worth a pass
+_LEAST_DAMPING = 0.3  # less is not worth a pass
 
 
 def damped(vectors: Vectors, total: Floats, remove: bool) -> tuple[Vectors, Floats | None]:

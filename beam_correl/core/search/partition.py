@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from beam_correl.core.arrays import Flags, Floats, Ints
+from beam_correl.core.arrays import Flags, Floats, Ints, within_one
 from beam_correl.core.parallel import for_each, row_chunks
 from beam_correl.core.vectors import Vectors
 
@@ -97,7 +97,7 @@ class Partition:
 
     def reported_strengths(self) -> Floats:
         """A lone stream has none."""
-        return np.where(self.sizes[self.labels] > 1, np.clip(self.strengths, -1, 1), np.nan)
+        return np.where(self.sizes[self.labels] > 1, within_one(self.strengths), np.nan)
 
     @cached_property
     def cost(self) -> float:
