@@ -1,7 +1,6 @@
 """Moments from rows of values: matrix products where they are safe, two passes where they are not."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -25,20 +24,19 @@ class Centred:
     m2: Floats
 
     @classmethod
-    def of(cls, values: Floats, weights: Floats, overwrite: bool = False) -> "Centred":
+    def of(cls, values: Floats, weights: Floats) -> "Centred":
         total, gaps = values @ weights, None
         is_faded = weights[0] != 1 or weights[-1] != 1
         count, weight = np.full(len(values), float(len(weights))), np.full(len(values), weights.sum())
         if np.isnan(total).any():
-            values, overwrite = (values if overwrite else values.copy()), True
-            missing = np.isnan(values)
+            values, missing = values.copy(), np.isnan(values)
             gaps = np.flatnonzero(missing)
             values.ravel()[gaps] = 0
             count -= np.bincount(gaps // len(weights), minlength=len(values))
             weight, total = (~missing @ weights if is_faded else count), values @ weights
         divisor = np.maximum(weight, SMALLEST)
         mean = total / divisor
-        rows = np.subtract(values, mean[:, None], out=values if overwrite else None, order="C")
+        rows = np.subtract(values, mean[:, None], out=None if gaps is None else values, order="C")
         if gaps is not None:
             rows.ravel()[gaps] = 0
         fine = (rows @ weights) / divisor
@@ -52,24 +50,6 @@ class Centred:
             m2[lopsided] = np.vecdot(rows[lopsided], rows[lopsided])
         return cls(rows, None if gaps is None else ~missing, count, weight, mean, fine, m2)
 
-    @cached_property
-    def ones(self) -> Floats:
-        return np.ones(self.rows.shape) if self.present is None else self.present.astype(np.float64)
-
-    def on_ticks_of(self, other: "Centred", weights: Floats, weight: Floats) -> tuple[Floats, Floats, Flags]:
-        """Each row's shift of mean and its m2 on each partner's ticks, and where that cancelled badly."""
-        sums = self.rows @ (other.ones * np.sqrt(weights)).T
-        squares = np.square(self.rows) @ other.ones.T
-        shift = sums / np.maximum(weight, SMALLEST)
-        m2 = np.maximum(squares - shift * sums, 0)
-        doubtful = (m2 < _CANCELLATION * squares) & ~is_flat(self.weight, self.mean, self.m2)[:, None]
-        return shift, m2, doubtful
-
-    def shared_with(self, other: "Centred", weights: Floats) -> tuple[Floats, Floats]:
-        """The count and the weight of the ticks that each pair shares."""
-        count = self.ones @ other.ones.T
-        return count, count if weights[0] == weights[-1] == 1 else self.ones @ (other.ones * weights).T
-
 
 def all_pairs(values: Floats, centred: Centred, weights: Floats) -> Moments:
     """The square of every row with every other."""
@@ -78,8 +58,12 @@ def all_pairs(values: Floats, centred: Centred, weights: Floats) -> Moments:
         return Moments(
             centred.count[:1, None], centred.weight[:1, None], mean, fine, centred.m2[:, None], cross, True
         )
-    count, weight = centred.shared_with(centred, weights)
-    shift, m2, doubtful = centred.on_ticks_of(centred, weights, weight)
+    ones = centred.present.astype(np.float64)
+    count = ones @ ones.T
+    weight = count if weights[0] == weights[-1] == 1 else ones @ (ones * weights).T
+    sums, squares = centred.rows @ (ones * np.sqrt(weights)).T, np.square(centred.rows) @ ones.T
+    shift, m2, doubtful = _recentred(weight, sums, squares)
+    doubtful &= ~is_flat(centred.weight, centred.mean, centred.m2)[:, None]
     square = Moments(
         count, weight, mean + 0 * shift, fine + shift, m2, cross - weight * shift * shift.T, True
     )
@@ -92,33 +76,32 @@ def all_pairs(values: Floats, centred: Centred, weights: Floats) -> Moments:
     return square
 
 
-def with_one(values: Floats, partner: Floats, weights: Floats) -> Moments:
-    """The list of every row with one partner."""
-    left, right = Centred.of(values, weights), Centred.of(partner[None], weights)
-    count, weight = left.shared_with(right, weights)
-    left_shift, left_m2, left_doubtful = left.on_ticks_of(right, weights, weight)
-    right_shift, right_m2, right_doubtful = right.on_ticks_of(left, weights, weight.T)
-    cross = left.rows @ right.rows.T - weight * left_shift * right_shift.T
+def with_one(values: Floats, means: Floats, partner: Floats, partner_mean: float, weights: Floats) -> Moments:
+    """The list of every row with one partner. The means are over all of a row's own ticks."""
+    rows, theirs = values - means[:, None], np.where(np.isnan(partner), 0, partner - partner_mean)
+    is_gap = np.isnan(rows)
+    is_gap |= np.isnan(partner)
+    rows.ravel()[np.flatnonzero(is_gap)] = 0
+    factors = np.array([np.ones(len(weights)), weights, weights * theirs, weights * theirs * theirs])
+    count, weight, their_sums, their_squares = factors @ (~is_gap).astype(np.float64).T
+    sums, cross = factors[1:3] @ rows.T
+    squares = np.vecdot(rows, rows if weights[0] == weights[-1] == 1 else rows * weights)
+    shift, m2, doubtful = _recentred(weight, np.array([sums, their_sums]), np.array([squares, their_squares]))
 
-    def sides(first: Floats, second: Floats) -> Floats:
-        both = np.empty((2, len(values)))
-        both[0], both[1] = first.ravel(), second.ravel()
-        return both
+    arrays = np.empty((6, 2, len(values)))
+    arrays[0], arrays[1], arrays[2, 0], arrays[2, 1] = count, weight, means, partner_mean
+    arrays[3], arrays[4], arrays[5] = shift, m2, cross - weight * shift[0] * shift[1]
+    if (pairs := np.flatnonzero(doubtful[0] | doubtful[1])).size:
+        partners = np.broadcast_to(partner, (len(pairs), len(partner)))
+        arrays[:, :, pairs] = two_pass(values[pairs], partners, weights).arrays()
+    return Moments.of(arrays, is_square=False)
 
-    result = Moments(
-        sides(count, count),
-        sides(weight, weight),
-        sides(left.mean, right.mean),
-        sides(left.fine[:, None] + left_shift, right.fine + right_shift),
-        sides(left_m2, right_m2),
-        sides(cross, cross),
-        is_square=False,
-    )
-    if (doubtful := np.flatnonzero(left_doubtful | right_doubtful.T)).size:
-        exact = two_pass(values[doubtful], np.broadcast_to(partner, (len(doubtful), len(partner))), weights)
-        for array, better in zip(result.arrays(), exact.arrays(), strict=True):
-            array[:, doubtful] = better
-    return result
+
+def _recentred(weight: Floats, sums: Floats, squares: Floats) -> tuple[Floats, Floats, Flags]:
+    """From sums over shared ticks: the shift of the mean, m2 about it, and where that cancelled badly."""
+    shift = sums / np.maximum(weight, SMALLEST)
+    m2 = np.maximum(squares - shift * sums, 0)
+    return shift, m2, m2 < _CANCELLATION * squares
 
 
 def two_pass(left: Floats, right: Floats, weights: Floats) -> Moments:

@@ -70,11 +70,12 @@ class RowsPart:
         """Quick when many streams share a partner."""
         arrays = np.empty((6, 2, len(streams)))
         distinct, partners = np.unique(partners, return_inverse=True)
-        partner_rows = self._rows(distinct)
+        partner_rows, means = self._rows(distinct), self.profile.mean
 
         def measure_some(job: tuple[int, Ints]) -> None:
             which, pairs = job
-            found = measure.with_one(self._rows(streams[pairs]), partner_rows[which], self._weights)
+            some, partner = streams[pairs], (partner_rows[which], means[distinct[which]])
+            found = measure.with_one(self._rows(some), means[some], *partner, self._weights)
             arrays[:, :, pairs] = found.arrays()
 
         for_each(measure_some, by_partner(partners, self.ticks), len(streams) * self.ticks)
