@@ -86,7 +86,7 @@ def broken_streams(data: Path, moments: int) -> None:
             if values.count() < 30:
                 continue
             for fault, broken in ("scrambled", rng.permutation(values)), ("frozen", values.dropna().iloc[0]):
-                faulty = frame[: start + HOUR].copy()
+                faulty = frame[start - 27 * HOUR : start + HOUR].copy()  # a horizon, and a history
                 faulty.loc[values.index, stream] = broken
                 events = beam_correl.cluster(faulty, **options).events
                 found = events[(events.stream == stream) & (events.as_of == start + HOUR)]
