@@ -116,8 +116,8 @@ def test_a_restored_job_loses_and_doubles_no_window(flink, kafka, command, tmp_p
         flink.rest(f"/jobs/{identity}/checkpoints", method="POST")
         wait_for(lambda: (flink.latest_checkpoint(identity) or {"id": 0})["id"] > before)
 
-    command(*job, *live_flags(flink, "first"), *flags)
-    first = wait_for(lambda: flink.job("first"))["jid"]
+    command(*job, *live_flags(flink, "broken"), *flags)
+    first = wait_for(lambda: flink.job("broken"))["jid"]
     feed(0, 205)
     checkpoint(first)
     feed(205, 410)
@@ -129,13 +129,13 @@ def test_a_restored_job_loses_and_doubles_no_window(flink, kafka, command, tmp_p
     feed(615, 810)
     flink.cancel(first)
 
-    second = [*job, *live_flags(flink, "second"), *flags]
+    second = [*job, *live_flags(flink, "restored"), *flags]
     restore = ["--resume", f"--savepoint_path={flink.latest_checkpoint(first)['external_path']}"]
     assert "already holds results" in command(*second, status=2)
     assert "--transform was none" in command(*second, *restore, "--transform", "diff", status=2)
     command(*second, *restore)
     feed(810, 1205)
-    identity = flink.job("second")["jid"]
+    identity = flink.job("restored")["jid"]
     wait_for(lambda: metric(flink, identity, "ticks") == 600, 60)  # it went on from the checkpoint
 
     tables = read_tables(output)
