@@ -74,7 +74,8 @@ class _Client(logging.Handler):
         self._topic, self._settings, self._warn = topic, settings, warn
         self._secrets = [value for key, value in settings.items() if value and _SECRET.search(key)]
         self._said_at: dict[str, float] = {}
-        self._last_complaint, self._is_connected = "", False
+        self._early_complaints: dict[str, str] = {}  # one of each kind: the last is seldom the cause
+        self._is_connected = False
 
     def connect(self, kind: str, defaults: dict[str, Any], fixed: dict[str, Any]) -> tuple[Any, list[int]]:
         """The client, and the topic's partitions."""
@@ -93,8 +94,8 @@ class _Client(logging.Handler):
             except self.library.KafkaException as error:
                 is_missing = error.args[0].code() == self.library.KafkaError.UNKNOWN_TOPIC_OR_PART
                 if (is_missing and kind == "Consumer") or time.monotonic() > deadline:
-                    client.poll(0)  # hands over the log
-                    cause = f"{self.words(error)}. {self._last_complaint}".strip()
+                    client.poll(0.2)  # hands over the log
+                    cause = ". ".join([self.words(error), *self._early_complaints.values()])
                     raise InputError(f"Cannot open {self._topic}: {cause}") from None
                 time.sleep(0.2)
 
@@ -116,9 +117,11 @@ class _Client(logging.Handler):
             self.complain(record.getMessage().rpartition("]: ")[2])
 
     def complain(self, problem: Any) -> None:
-        text = self._last_complaint = self.words(problem)
+        text = self.words(problem)
         kind, now = re.sub(r"\d+|\(.*", "", text), time.monotonic()
-        if self._is_connected and now > self._said_at.get(kind, -_REPEAT_SECONDS) + _REPEAT_SECONDS:
+        if not self._is_connected:
+            self._early_complaints[kind] = text
+        elif now > self._said_at.get(kind, -_REPEAT_SECONDS) + _REPEAT_SECONDS:
             self._said_at[kind] = now
             self._warn(f"Kafka: {text}")
 
