@@ -6,6 +6,7 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 from importlib import import_module
 
+from beam_correl.cli.startup import long_lived_objects
 from beam_correl.core.errors import InputError
 
 # Each is a module of this package with `add_arguments` and `run`, imported only when it is the one asked for.
@@ -31,7 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False
         )
         if words[:1] == [name]:
-            command = import_module(f"beam_correl.cli.{name}")
+            with long_lived_objects():
+                command = import_module(f"beam_correl.cli.{name}")
             command.add_arguments(subparser)
     arguments, unknown = parser.parse_known_args(words)
     try:

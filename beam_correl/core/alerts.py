@@ -10,8 +10,7 @@ from beam_correl.core.ccr.forms import Ccr
 from beam_correl.core.ccr.window import Window
 from beam_correl.core.clustering import Clustering
 from beam_correl.core.identity import Event
-from beam_correl.core.results import WindowResult
-from beam_correl.core.search.partition import Partition
+from beam_correl.core.search.partition import strengths_among
 
 _REMEMBERED = 12  # segments of `recent` that say what is usual for a stream
 _FEWEST_VALUES = 5  # in a segment, to judge a stream by it
@@ -38,14 +37,15 @@ class Watch:
         if ccr is None:
             return self
         watch = self._onto(union([self.streams, ccr.streams]))
-        return watch._learned(_Newest(ccr, watch.streams))
+        smoothness, judged, flat = watch._learned(_Newest(ccr, watch.streams), watch.alarm)
+        return replace(watch, smoothness=smoothness, judged=judged, flat=flat)
 
-    def after(self, ccr: Ccr | None, clustering: Clustering) -> tuple["Watch", WindowResult]:
-        """Add `recent` and the alerts to a window's result; `ccr` is its newest segment."""
-        result, assignments = clustering.result, clustering.result.assignments
+    def after(self, ccr: Ccr | None, clustering: Clustering) -> tuple["Watch", Floats, list[Event]]:
+        """The next watch, and a window's `recent` and alerts; `ccr` is its newest segment."""
+        assignments = clustering.result.assignments
         watch = self._onto(assignments.streams)
         if ccr is None:
-            return watch, result
+            return watch, assignments.recent, []
         newest = _Newest(ccr, watch.streams)
         recent = newest.with_clusters(assignments.cluster, clustering.signs)
         alarm = watch._alarms(newest, recent)
@@ -55,25 +55,22 @@ class Watch:
                 int(assignments.cluster[stream]) if assignments.cluster[stream] >= 0 else None,
                 stream=watch.streams[stream],
             )
-            for stream in np.flatnonzero(alarm != watch.alarm).tolist()
+            for stream in (alarm != watch.alarm).nonzero()[0].tolist()
         ]
         recents, slot = watch.recents.copy(), watch.turn % _REMEMBERED
         recents[:, slot] = np.where(alarm == _QUIET, recent, recents[:, slot])
-        watch = replace(
-            watch, recents=recents, strength=assignments.strength, alarm=alarm, turn=watch.turn + 1
-        )
-        result = replace(
-            result, assignments=replace(assignments, recent=recent), events=result.events + events
-        )
-        return watch._learned(newest), result
+        learned = watch._learned(newest, alarm)
+        watch = Watch(watch.streams, recents, assignments.strength, *learned, alarm, watch.turn + 1)
+        return watch, recent, events
 
     def _alarms(self, newest: "_Newest", recent: Floats) -> Ints:
         alarm = self.alarm.copy()
         alarm[(alarm == _STUCK) & newest.varies] = _QUIET
-        alarm[newest.is_flat & (self.judged > 2) & (self.flat < _OFTEN_FLAT * self.judged)] = _STUCK
+        if np.count_nonzero(newest.is_flat):
+            alarm[newest.is_flat & (self.judged > 2) & (self.flat < _OFTEN_FLAT * self.judged)] = _STUCK
         chance = 2 / np.sqrt(np.maximum(newest.count, 1))
         is_suspect = (self.strength > _ATTACHED) & (recent < np.maximum(chance, 1 / 3)) & (alarm == _QUIET)
-        streams = np.flatnonzero(newest.varies & (is_suspect | (alarm == _DETACHED)))
+        streams = (newest.varies & (is_suspect | (alarm == _DETACHED))).nonzero()[0]
         if not len(streams):
             return alarm
 
@@ -95,14 +92,13 @@ class Watch:
         known = np.count_nonzero(~np.isnan(ordered), axis=1)
         return np.where(known > 0, ordered[np.arange(len(streams)), (known - 1) // 2], self.strength[streams])
 
-    def _learned(self, newest: "_Newest") -> "Watch":
-        is_normal = newest.varies & (self.alarm == _QUIET)
-        rate = is_normal / np.minimum(self.judged + 1, _REMEMBERED / 2)
-        return replace(
-            self,
-            smoothness=self.smoothness + rate * (newest.smoothness - self.smoothness),
-            judged=0.995 * self.judged + (newest.varies | newest.is_flat),
-            flat=0.995 * self.flat + newest.is_flat,
+    def _learned(self, newest: "_Newest", alarm: Ints) -> tuple[Floats, Floats, Floats]:
+        """`smoothness`, `judged` and `flat`, with the newest segment."""
+        rate = (newest.varies & (alarm == _QUIET)) / np.minimum(self.judged + 1, _REMEMBERED / 2)
+        return (
+            self.smoothness + rate * (newest.smoothness - self.smoothness),
+            0.995 * self.judged + (newest.varies | newest.is_flat),
+            0.995 * self.flat + newest.is_flat,
         )
 
     def _onto(self, streams: Names) -> "Watch":
@@ -122,7 +118,7 @@ class _Newest:
     def __init__(self, ccr: Ccr, streams: Names) -> None:
         window = Window([ccr])
         profile = window.profile
-        self._vectors, self._source = profile.vectors, positions(streams, window.streams)
+        self._correlations, self._source = profile.correlations, positions(streams, window.streams)
         arrays = profile.count, profile.m2, window.autocorrelations(slice(None))
         self.count, self._m2, self.smoothness = (realign(a, window.streams, streams, 0) for a in arrays)
         is_judged = self.count >= _FEWEST_VALUES
@@ -132,10 +128,9 @@ class _Newest:
     def with_clusters(self, clusters: Ints, signs: Floats) -> Floats:
         """Each stream's correlation with the mean of its cluster's other members."""
         recent = np.full(len(clusters), np.nan)
-        streams = np.flatnonzero((clusters >= 0) & (self._m2 > 0) & (self.count >= 3))
+        streams = ((clusters >= 0) & (self._m2 > 0) & (self.count >= 3)).nonzero()[0]
         if len(streams):
-            labels = clusters[streams]
-            vectors = self._vectors.subset(self._source[streams])
+            labels, source = clusters[streams], self._source[streams]
             facing = signs[streams] if signs.min() < 0 else None
-            recent[streams] = Partition(vectors, labels - labels.min(), facing).reported_strengths()
+            recent[streams] = strengths_among(self._correlations, source, labels - labels.min(), facing)
         return recent

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beam_correl.core.arrays import Flags, Floats, Ints, within_one
+from beam_correl.core.arrays import Flags, Floats, Ints
 from beam_correl.core.block import Names, positions, select
 from beam_correl.core.ccr.window import Window
 from beam_correl.core.identity import follow
@@ -13,6 +13,9 @@ from beam_correl.core.results import Assignments, Clusters, Status, WindowResult
 from beam_correl.core.search.find import WarmStart, find_clusters
 from beam_correl.core.search.partition import TIE, Partition
 from beam_correl.core.search.penalty import chance_level
+
+_LEFT_OUT = np.array([Status.CONSTANT, Status.SPARSE], np.int8)
+_CLUSTERED = np.array([Status.OK, Status.WEAK], np.int8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,8 @@ class Clustering:
     next_id: int
 
     def warm_start(self, streams: Names) -> WarmStart:
+        if streams is self.result.assignments.streams:
+            return WarmStart(self.result.assignments.cluster, self.signs, self.loadings)
         source = positions(streams, self.result.assignments.streams)
         is_new = source < 0
         if is_new.all():
@@ -50,24 +55,24 @@ def cluster_window(
 ) -> Clustering:
     """`slots` is how many values a stream without gaps has, if that is not the window's ticks."""
     profile, count = window.profile, len(window.streams)
-    status = np.full(count, Status.OK, np.int8)
-    status[profile.m2 == 0] = Status.CONSTANT
-    status[profile.count < max(3, options.min_coverage * (slots or window.ticks) - 1e-9)] = Status.SPARSE
-    takes_part = status == Status.OK
-    streams, names = np.flatnonzero(takes_part), select(window.streams, takes_part)
+    is_sparse = profile.count < max(3, options.min_coverage * (slots or window.ticks) - 1e-9)
+    takes_part = ~is_sparse & (profile.m2 != 0)
+    streams, names = takes_part.nonzero()[0], select(window.streams, takes_part)
     effective_ticks = window.effective_ticks(streams)
     start = previous.warm_start(names) if previous else None
 
     vectors = profile.vectors.subset(streams)
-    partition, loadings = Partition(vectors, streams[:0]), np.empty(0, np.float32)
-    if len(streams):
+    if not len(streams):
+        partition, loadings = Partition(vectors, streams), np.empty(0, np.float32)
+    else:
         partition, loadings = find_clusters(
             vectors, effective_ticks, options, start, segment, segments_per_horizon
         )
     labels, sizes = partition.labels, partition.sizes
     strengths = partition.reported_strengths()
     is_weak = ~(strengths >= chance_level(effective_ticks))
-    status[streams[is_weak]] = Status.WEAK
+    status = _LEFT_OUT.take(is_sparse)
+    status[streams] = _CLUSTERED.take(is_weak)
 
     old = previous.result.clusters if previous else None
     old_sizes = dict(zip(old.id.tolist(), old.size.tolist(), strict=True)) if old else {}
@@ -77,7 +82,7 @@ def cluster_window(
     )
     ids, events = follow(labels, before, old_sizes, next_id, names, is_weak)
 
-    medoids, by_id = streams[_medoids(partition)], np.argsort(ids)
+    medoids, by_id = streams[_medoids(partition)], ids.argsort()
     assignments = Assignments(
         window.streams,
         cluster=_spread(ids[labels], takes_part, -1),
@@ -87,11 +92,10 @@ def cluster_window(
         recent=np.full(count, np.nan),
         status=status,
     )
-    clusters = Clusters(
-        ids[by_id], sizes[by_id], medoids[by_id], _mean_of_pairs(partition.squares, sizes)[by_id]
-    )
+    cohesions = np.array(list(map(_mean_of_pairs, partition.squares.tolist(), sizes.tolist())))
+    clusters = Clusters(ids[by_id], sizes[by_id], medoids[by_id], cohesions[by_id])
     total = (partition.sums.sum(axis=0) if partition.signs is None else vectors.sum()).astype(np.float64)
-    overall = float(_mean_of_pairs(total @ total, np.array(len(streams))))
+    overall = _mean_of_pairs(float(total @ total), len(streams))
     result = WindowResult(
         window.clock,
         window.start,
@@ -105,7 +109,7 @@ def cluster_window(
         events,
     )
     signs = np.ones(len(streams), np.float32) if partition.signs is None else partition.signs
-    next_id = max(next_id, int(ids.max(initial=-1)) + 1)
+    next_id = max([next_id - 1, *ids.tolist()]) + 1
     return Clustering(result, _spread(signs, takes_part, 1), _spread(loadings, takes_part, 0), next_id)
 
 
@@ -119,8 +123,8 @@ def _medoids(partition: Partition) -> Ints:
     return first
 
 
-def _mean_of_pairs(square_of_sum: Floats, size: Ints) -> Floats:
-    return within_one((square_of_sum - size) / np.where(size > 1, size * (size - 1.0), np.nan))
+def _mean_of_pairs(square_of_sum: float, size: int) -> float:
+    return max(-1.0, min(1.0, (square_of_sum - size) / (size * (size - 1)))) if size > 1 else np.nan
 
 
 def _spread(values: np.ndarray, where: Flags, fill: float) -> np.ndarray:

@@ -32,15 +32,14 @@ class ModelHead:
 
 class CorrelModel:
     def __init__(self, options: Options) -> None:
-        self._options = options
-        self._head, self._album = ModelHead(), Album.starting(options.segments_per_horizon)
-        self.ring = Ring(options.segments_per_horizon)
+        self._options, self._size = options, options.segments_per_horizon
+        self._head, self._album, self.ring = ModelHead(), Album.starting(self._size), Ring(self._size)
 
     def step(self, item: SegmentCcr) -> list[WindowResult]:
         place, options, head = item.place, self._options, self._head
         first = place.number if head.first_segment is None else head.first_segment
         self.ring.advance(place.number, item.ccr)
-        if place.number - first + 1 < options.segments_per_horizon:
+        if place.number - first + 1 < self._size:
             self._head = ModelHead(first, watch=head.watch.warmed(item.ccr))
             return []
         window = self.ring.window()
@@ -52,16 +51,24 @@ class CorrelModel:
                 slots=self._buckets(place),
                 previous=head.previous,
                 segment=place.number,
-                segments_per_horizon=options.segments_per_horizon,
+                segments_per_horizon=self._size,
             )
-            watch, result = head.watch.after(item.ccr, clustering)
+            result, sketch = clustering.result, None
+            watch, recent, alerts = head.watch.after(item.ccr, clustering)
             if place.is_provisional:
-                result = replace(result, sketch=self._sketch(window, result))
+                sketch = self._sketch(window, result)
             elif self._album.wants(head.windows):
                 self._album = self._album.added(self._sketch(window, result))
-        if place.is_provisional or (place.number - first + 1) % options.segments_per_horizon == 0:
-            result = replace(result, jumpy=window.jumpy_streams())
-        result = replace(result, sequence=place.sequence, is_provisional=place.is_provisional)
+        looks_for_jumps = place.is_provisional or (place.number - first + 1) % self._size == 0
+        result = replace(
+            result,
+            assignments=replace(result.assignments, recent=recent),
+            events=result.events + alerts,
+            jumpy=window.jumpy_streams() if looks_for_jumps else (),
+            sequence=place.sequence,
+            is_provisional=place.is_provisional,
+            sketch=sketch,
+        )
         self._head = ModelHead(first, replace(clustering, result=result), watch, head.windows + 1)
         return [result]
 
@@ -86,10 +93,7 @@ class CorrelModel:
     def restore(self, snapshot: Snapshot) -> None:
         segments = {int(number): ccr for number, ccr in snapshot.parts.items() if not number.startswith(PART)}
         self._album = self._album.restored(snapshot.parts)
-        self._head, self.ring = (
-            snapshot.head,
-            Ring(self._options.segments_per_horizon, segments, snapshot.cache),
-        )
+        self._head, self.ring = snapshot.head, Ring(self._size, segments, snapshot.cache)
 
     def _sketch(self, window: Window, result: WindowResult) -> Sketch:
         accumulate = self._options.transform in ("diff", "log-return")

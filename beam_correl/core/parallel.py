@@ -64,8 +64,9 @@ def for_each(work: Callable[[T], None], items: Sequence[T], cells: int) -> None:
         for item in pending:
             work(item)
 
-    helpers = min(_THREADS, len(items)) - 1 if cells >= _WORTH_THREADS else 0
-    futures = [_pool(os.getpid()).submit(drain) for _ in range(helpers)]
+    if cells < _WORTH_THREADS:
+        return drain()
+    futures = [_pool(os.getpid()).submit(drain) for _ in range(min(_THREADS, len(items)) - 1)]
     drain()
     for future in futures:
         if not future.cancel():

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from beam_correl.core.arrays import Floats, Ints
-from beam_correl.core.block import Names, tick_starts
+from beam_correl.core.block import Names, realign, tick_starts
 from beam_correl.core.ccr.forms import Ccr, FactorCcr
 from beam_correl.core.ccr.outline import POINTS_PER_HORIZON
 from beam_correl.core.ccr.window import Window
 from beam_correl.core.results import Sketch, WindowResult
+from beam_correl.core.vectors import Which
 
 GAP = -128
 STEPS_PER_SIGMA = 25
@@ -65,12 +66,14 @@ def sketch_window(window: Window, ccrs: Sequence[Ccr], result: WindowResult, acc
     """`ccrs` are the window's segments. With `accumulate`, a curve is the running total of its changes."""
     chosen = _choose(result)
     names = tuple(window.streams[i] for i in chosen.tolist())
+    rows = chosen if len(chosen) < len(window.streams) else slice(None)
     pieces = [
-        _outline(ccr, chosen if len(ccr.streams) == len(window.streams) else None, names) for ccr in ccrs
+        _outline(ccr, rows) if len(ccr.streams) == len(window.streams) else _outline_by_name(ccr, names)
+        for ccr in ccrs
     ]
     times, ticks, counts, sums = (np.concatenate(part, axis=-1) for part in zip(*pieces, strict=True))
     starts = tick_starts((ticks.cumsum() - ticks) * POINTS_PER_HORIZON // ticks.sum())
-    vectors = window.profile.vectors[chosen]
+    vectors = window.profile.vectors[rows]
     correlations = (vectors @ vectors.T)[np.tri(len(chosen), k=-1, dtype=bool)]
     per_point = (np.add.reduceat(array, starts, axis=1, dtype=np.float64) for array in (counts, sums))
     curves = _curves(*per_point, accumulate=accumulate)
@@ -105,31 +108,33 @@ def _choose(result: WindowResult) -> Ints:
     return np.sort(np.concatenate(chosen))
 
 
-def _outline(ccr: Ccr, rows: Ints | None, names: Names) -> tuple[np.ndarray, ...]:
-    """Stretches of a segment: when each ends, its ticks, and the named streams' counts and sums in it."""
-    if rows is None:
-        found = ((bisect_left(ccr.streams, name), name) for name in names)
-        rows = np.array([i if ccr.streams[i : i + 1] == (name,) else -1 for i, name in found], np.intp)
+def _outline(ccr: Ccr, rows: Which) -> tuple[np.ndarray, ...]:
+    """Stretches of a segment: when each ends, its ticks, and some streams' counts and sums in it."""
     if not isinstance(ccr, FactorCcr):
-        if runs := ccr.outline:
-            is_known = (rows >= 0)[:, None]
-            return runs.times, runs.ticks, runs.counts[rows] * is_known, runs.sums[rows] * is_known
-        count, mean = (ccr.moments.own(array)[rows, None] for array in (ccr.moments.count, ccr.moments.mean))
-        counts = count * (rows >= 0)[:, None]
-        return np.array([ccr.end]), np.array([ccr.ticks]), counts, counts * mean
-    values = ccr.block.values[rows] if ccr.streams else np.full((len(rows), ccr.ticks), np.nan)
-    is_present = (values == values) & (rows >= 0)[:, None]
+        runs = ccr.runs
+        return runs.times, runs.ticks, runs.counts[rows], runs.sums[rows]
+    values = ccr.block.values[rows]
+    is_present = values == values
     sums = values if is_present.all() else np.where(is_present, values, 0)
     return ccr.block.times, np.ones(ccr.ticks, np.int64), is_present, sums
+
+
+def _outline_by_name(ccr: Ccr, names: Names) -> tuple[np.ndarray, ...]:
+    """For a segment that lacks some of the window's streams."""
+    places = ((bisect_left(ccr.streams, name), name) for name in names)
+    found = {name: row for row, name in places if ccr.streams[row : row + 1] == (name,)}
+    times, ticks, *totals = _outline(ccr, np.array(list(found.values()), np.intp))
+    return times, ticks, *(realign(total, tuple(found), names, 0) for total in totals)
 
 
 def _curves(counts: Floats, sums: Floats, *, accumulate: bool) -> Ints:
     """A standardised point for each column, in steps of a 25th of a standard deviation."""
     has_point = counts > 0
-    with np.errstate(all="ignore"):  # a flat curve divides by zero, and is drawn at zero
+    with np.errstate(all="ignore"):
         sums = sums - counts * sums.sum(axis=1, keepdims=True) / counts.sum(axis=1, keepdims=True)
         points = has_point * (sums.cumsum(axis=1) if accumulate else sums / np.maximum(counts, 1))
         count = has_point.sum(axis=1, keepdims=True)
         points = has_point * (points - points.sum(axis=1, keepdims=True) / count)
         points *= STEPS_PER_SIGMA / np.sqrt(np.square(points).sum(axis=1, keepdims=True) / count)
-    return np.where(has_point, np.rint(np.nan_to_num(points)).clip(-127, 127), GAP).astype(np.int8)
+    points[np.isnan(points)] = 0  # a flat curve has divided by zero
+    return np.where(has_point, np.rint(points).clip(-127, 127), GAP).astype(np.int8)

@@ -12,13 +12,19 @@ from beam_correl.core.ccr.forms import Ccr, DenseCcr, FactorCcr, Fading, combine
 from beam_correl.core.model import SegmentCcr
 from beam_correl.core.options import Options
 from beam_correl.core.series.segmenter import Place, Segment
-from beam_correl.dataflow.coders import Opaque, ValueCoder, register
-from beam_correl.dataflow.fold import Action, Turn
+from beam_correl.dataflow.coders import ValueCoder, register
+from beam_correl.dataflow.fold import Action, Turn, Turns
 
 register(DenseCcr, FactorCcr)
 
+# A window costs Beam more than a small segment's CCR does, so consecutive small ones share theirs.
+_SMALL_CELLS = 2**14
+_SEGMENTS_PER_WINDOW = 16  # their CCRs, even dense and with gaps, make an element of under 32 MB
+
 # The group, the fields of a Place, and which of how many pieces of the segment.
-_Key = tuple[str | None, tuple[int, int, int, bool], int, int]
+_Piece = tuple[str | None, tuple[int, int, int, bool], int, int]
+_Key = tuple[str | None, int, bool]  # the group, which piece, and whether its segment is small
+_Accumulators = dict[_Piece, tuple[Ccr, ...]]
 
 
 class CcrCombineFn(beam.CombineFn):
@@ -51,8 +57,37 @@ class CcrCombineFn(beam.CombineFn):
         return ValueCoder()
 
 
+class _CombineEach(beam.CombineFn):
+    """Runs a `CcrCombineFn` for each of a window's pieces of segments, and gives their `Turns`."""
+
+    def __init__(self, combiner: CcrCombineFn) -> None:
+        super().__init__()
+        self._combiner = combiner
+
+    def create_accumulator(self) -> _Accumulators:
+        return {}
+
+    def add_input(self, each: _Accumulators, element: tuple[_Piece, Block]) -> _Accumulators:
+        piece, block = element
+        each[piece] = self._combiner.add_input(each.get(piece, ()), block)
+        return each
+
+    def merge_accumulators(self, accumulators: Iterable[_Accumulators]) -> _Accumulators:
+        merged: _Accumulators = {}
+        for each in accumulators:
+            for piece, accumulator in each.items():
+                merged[piece] = self._combiner.merge_accumulators([merged.get(piece, ()), accumulator])
+        return merged
+
+    def extract_output(self, each: _Accumulators) -> Any:
+        return [_turn(piece, self._combiner.extract_output(each[piece])) for piece in sorted(each)]
+
+    def get_accumulator_coder(self) -> beam.coders.Coder:
+        return ValueCoder()
+
+
 class SummariseSegments(beam.PTransform):
-    """(group, Segment) → `Turn`s that hold the segment's CCR. `join_pieces` makes one of several."""
+    """(group, Segment) → `Turns` that hold the segments' CCRs. `join_pieces` makes one of several."""
 
     def __init__(self, options: Options) -> None:
         super().__init__()
@@ -64,17 +99,18 @@ class SummariseSegments(beam.PTransform):
             # The sequencer has closed the window already, by the payload's time. A second window, by Beam's
             # time, would drop a segment that a late element completes, and the fold would wait for ever.
             return segments | "Ccr" >> beam.FlatMap(_live_turns, combiner, per_horizon).with_output_types(
-                Turn
+                Turns
             )
+        stamp = beam.FlatMap(_stamped_blocks, per_horizon)
         ccrs = (
             segments
-            | "Blocks" >> beam.FlatMap(_stamped_blocks, per_horizon).with_output_types(tuple[_Key, Block])
+            | "Blocks" >> stamp.with_output_types(tuple[_Key, tuple[_Piece, Block]])
             | "Windows" >> beam.WindowInto(window.FixedWindows(1))
-            | "Ccr" >> beam.CombinePerKey(combiner)
+            | "Ccr" >> beam.CombinePerKey(_CombineEach(combiner))
         )
         # CombinePerKey ignores an output hint.
-        ccrs.element_type = normalize(tuple[_Key, Opaque])
-        turns = ccrs | "Turns" >> beam.MapTuple(_turn).with_output_types(Turn)
+        ccrs.element_type = normalize(tuple[_Key, Turns])
+        turns = ccrs | "Turns" >> beam.MapTuple(lambda _, turns: turns).with_output_types(Turns)
         return turns | "Global" >> beam.WindowInto(window.GlobalWindows())
 
 
@@ -82,7 +118,7 @@ def join_pieces(pieces: list[SegmentCcr]) -> SegmentCcr:
     return SegmentCcr(pieces[0].place, combine([piece.ccr for piece in pieces if piece.ccr]))
 
 
-def _pieces(element: tuple[str | None, Segment], per_horizon: int) -> Iterator[tuple[_Key, list[Block]]]:
+def _pieces(element: tuple[str | None, Segment], per_horizon: int) -> Iterator[tuple[_Piece, list[Block]]]:
     """The blocks to combine. Factor CCRs do not shrink as they combine, so they travel apart."""
     group, segment = element
     place, blocks = segment.place, segment.blocks()
@@ -93,21 +129,25 @@ def _pieces(element: tuple[str | None, Segment], per_horizon: int) -> Iterator[t
 
 
 def _stamped_blocks(element: tuple[str | None, Segment], per_horizon: int) -> Iterator[Any]:
-    """A second of event time stands for a segment."""
-    for key, blocks in _pieces(element, per_horizon):
-        yield from (window.TimestampedValue((key, block), element[1].place.sequence) for block in blocks)
+    """A second of event time stands for a segment, or for a few small ones."""
+    group, segment = element
+    sequence, is_small = segment.place.sequence, segment.block.values.size <= _SMALL_CELLS
+    second = sequence - sequence % _SEGMENTS_PER_WINDOW if is_small else sequence
+    for index, (piece, blocks) in enumerate(_pieces(element, per_horizon)):
+        for block in blocks:
+            yield window.TimestampedValue(((group, index, is_small), (piece, block)), second)
 
 
 def _live_turns(
     element: tuple[str | None, Segment], combiner: CcrCombineFn, per_horizon: int
-) -> Iterator[Turn]:
-    return (_turn(key, combiner.apply(blocks)) for key, blocks in _pieces(element, per_horizon))
+) -> Iterator[Turns]:
+    return ([_turn(piece, combiner.apply(blocks))] for piece, blocks in _pieces(element, per_horizon))
 
 
-def _turn(key: _Key, ccr: Any) -> Turn:
-    group, fields, piece, pieces = key
+def _turn(piece: _Piece, ccr: Any) -> Turn:
+    group, fields, index, pieces = piece
     place = Place(*fields)
     action = Action.PREVIEW if place.is_provisional else Action.STEP
     return Turn(
-        group, place.sequence, action, SegmentCcr(place, ccr), ccr.nbytes if ccr else 0, piece, pieces
+        group, place.sequence, action, SegmentCcr(place, ccr), ccr.nbytes if ccr else 0, index, pieces
     )

@@ -46,6 +46,9 @@ class Turn:
 
 register(Turn)
 
+# One group's turns that travel as one element, so that the fold writes its state once for all of them.
+Turns = list[Turn]
+
 
 @dataclass(eq=False)
 class Cursor:
@@ -64,7 +67,7 @@ class Cursor:
 
 
 class OrderedFold(beam.PTransform):
-    """Turns → `.results`, which holds (group, result), and `.snapshots`. `join` makes an item of its pieces."""
+    """`Turns` → `.results`, which holds (group, result), and `.snapshots`. `join` makes an item of its pieces."""
 
     def __init__(self, make_model: Callable[[], Model], result_type: type, join: Join = list) -> None:
         super().__init__()
@@ -73,7 +76,7 @@ class OrderedFold(beam.PTransform):
     def expand(self, turns: beam.PCollection) -> Any:
         outputs = (
             turns
-            | "ByGroup" >> beam.Map(lambda turn: (repr(turn.group), turn)).with_output_types(tuple[str, Turn])
+            | "ByGroup" >> beam.Map(_keyed).with_output_types(tuple[str, Turns])
             | "Fold"
             >> beam.ParDo(_FoldFn(self._make_model, self._join)).with_outputs(SNAPSHOTS, main="results")
         )
@@ -100,41 +103,41 @@ class _FoldFn(beam.DoFn):
 
     def process(
         self,
-        element: tuple[str, Turn],
+        element: tuple[str, Turns],
         cursor_state: Any = beam.DoFn.StateParam(CURSOR),
         early: Any = beam.DoFn.StateParam(EARLY),
         head: Any = beam.DoFn.StateParam(HEAD),
         parts: Any = beam.DoFn.StateParam(PARTS),
         more_parts: Any = beam.DoFn.StateParam(MORE_PARTS),
     ) -> Iterator[Any]:
-        key, turn = element
+        key, turns = element
         cursor: Cursor = cursor_state.read() or Cursor()
+        state, model = SnapshotState(cursor.shelves, head, (parts, more_parts)), None
+        for turn in turns:
+            for due in self._in_order(turn, cursor, early):
+                model = model or self._model(key, cursor, state)
+                yield from _act(model, due, cursor)
+        if model:
+            state.save(model.snapshot())
+            self._models[key] = cursor.next, model
+            if len(self._models) > _CACHED_MODELS:
+                del self._models[next(iter(self._models))]
+        cursor_state.write(cursor)
+
+    def _in_order(self, turn: Turn, cursor: Cursor, early: Any) -> Iterator[Turn]:
+        """The turns that can act now that this one has come. Each must act before the next is taken."""
         if turn.sequence < cursor.next:
             return
-        must_wait = turn.pieces > 1 or (turn.sequence > cursor.next and turn.action != Action.RESTORE)
-        if must_wait:
+        if turn.pieces > 1 or (turn.sequence > cursor.next and turn.action != Action.RESTORE):
             early.add(turn)
             cursor.note(turn)
-            if cursor.next not in cursor.early:
-                cursor_state.write(cursor)
-                return
-
-        state = SnapshotState(cursor.shelves, head, (parts, more_parts))
-        model = self._model(key, cursor, state)
-        if not must_wait:
-            yield from _act(model, turn, cursor)
+        else:
+            yield turn
         while cursor.next in cursor.early:
-            for due in _due(cursor, early, self._join):
-                if due.sequence == cursor.next:
-                    yield from _act(model, due, cursor)
+            yield from (due for due in _due(cursor, early, self._join) if due.sequence == cursor.next)
             cursor.pieces = {at: sizes for at, sizes in cursor.pieces.items() if at[0] >= cursor.next}
             if not cursor.early and not cursor.pieces:
                 early.clear()
-        state.save(model.snapshot())
-        cursor_state.write(cursor)
-        self._models[key] = cursor.next, model
-        if len(self._models) > _CACHED_MODELS:
-            del self._models[next(iter(self._models))]
 
     def _model(self, key: str, cursor: Cursor, state: SnapshotState) -> Model:
         sequence, model = self._models.pop(key, (None, None))
@@ -143,6 +146,10 @@ class _FoldFn(beam.DoFn):
             if cursor.next:
                 model.restore(state.load())
         return model
+
+
+def _keyed(turns: Turns) -> tuple[str, Turns]:
+    return repr(turns[0].group), turns
 
 
 def _act(model: Model, turn: Turn, cursor: Cursor) -> Iterator[Any]:

@@ -9,7 +9,7 @@ import gc
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import apache_beam as beam
@@ -17,13 +17,20 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.runners.worker import statesampler
 from apache_beam.transforms.environments import EmbeddedPythonEnvironment
+from apache_beam.typehints.typehints import normalize
 
 from beam_correl.core.parallel import single_threaded_blas
 from beam_correl.dataflow.coders import passing_by_reference, run_in_progress
-from beam_correl.dataflow.fold import Action, Turn
+from beam_correl.dataflow.fold import Action, Turn, Turns
 from beam_correl.io.checkpoint import Checkpoint, Group
 
 _TURNS = "turns"
+
+
+class _RememberedViews(PipelineOptions):
+    """Beam asks for a view of the options hundreds of times, and would build an argument parser for each."""
+
+    view_as = lru_cache(maxsize=64)(PipelineOptions.view_as)
 
 
 class Legs:
@@ -46,11 +53,11 @@ class Legs:
                 self._models[group] = Turn(group, checkpoint.sequences[group], Action.RESTORE, snapshot)
 
         # Beam's DirectRunner would first try to download Prism; this is the runner that it falls back on.
-        self._options = PipelineOptions([], save_main_session=False)
+        self._options = _RememberedViews([], save_main_session=False)
         pipeline = beam.Pipeline(FnApiRunner(), self._options)
         source = pipeline | beam.Impulse() | beam.FlatMap(_emit).with_outputs(_TURNS, main="items")
         source.items.element_type = beam.typehints.Tuple[beam.typehints.Optional[str], item_type]
-        source.turns.element_type = Turn
+        source.turns.element_type = normalize(Turns)
         outputs = graph(source.items, source.turns)
         _ = outputs.results | "Results" >> beam.Map(_keep_result)
         _ = outputs.snapshots | "Snapshots" >> beam.Map(_keep_snapshot)
@@ -99,13 +106,13 @@ def _emit(_: bytes) -> Iterator[Any]:
     try:
         for group, item in leg.items:
             if group not in reached and group in leg.models:
-                yield beam.TaggedOutput(_TURNS, leg.models[group])
+                yield beam.TaggedOutput(_TURNS, [leg.models[group]])
             reached[group] = leg.sequence_after(item)
             yield group, item
     except Exception as error:  # raised again outside Beam, which would rewrite its message
         leg.failure = error
     for group, sequence in reached.items():
-        yield beam.TaggedOutput(_TURNS, Turn(group, sequence, Action.SAVE))
+        yield beam.TaggedOutput(_TURNS, [Turn(group, sequence, Action.SAVE)])
 
 
 def _keep_result(result: tuple[Group, Any]) -> None:

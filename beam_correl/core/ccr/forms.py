@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import pairwise
 
 import numpy as np
@@ -16,6 +16,8 @@ from beam_correl.core.ccr.outline import Outline
 from beam_correl.core.errors import InputError
 from beam_correl.core.options import SeriesOptions
 from beam_correl.core.time import Clock
+
+_CACHED_CELLS = 2**16
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,10 @@ class FactorCcr:
     def nbytes(self) -> int:
         return self.block.values.nbytes
 
-    def dense(self) -> "DenseCcr":
+    def dense(self, outline: Outline | None = None) -> "DenseCcr":
         values, weights = self.block.values, self.fading.weights(self.block.times)
+        if values.size <= _CACHED_CELLS:  # its rows may lie far apart, in the array that it was cut from
+            values = np.ascontiguousarray(values)
         centred = Centred.of(values, weights)
         return DenseCcr(
             self.streams,
@@ -87,6 +91,7 @@ class FactorCcr:
             values[:, 0].copy(),
             values[:, -1].copy(),
             largest_square(centred.rows),
+            outline,
         )
 
 
@@ -116,15 +121,24 @@ class DenseCcr:
     def dense(self) -> "DenseCcr":
         return self
 
+    @cached_property
+    def runs(self) -> Outline:
+        """The outline; failing that, a single run."""
+        if self.outline:
+            return self.outline
+        counts, means = (self.moments.own(a)[:, None] for a in (self.moments.count, self.moments.mean))
+        return Outline(np.array([self.end]), np.array([self.ticks]), counts, counts * means)
+
     def followed_by(self, later: "DenseCcr") -> "DenseCcr":
         streams = union([self.streams, later.streams])
         old, new = self._onto(streams), later._onto(streams)
         factor = self.fading.after(later.ticks, later.end - self.end)
-        total_roughness = old.roughness * factor + new.roughness
         step = new.first_values - old.last_values
-        at_join = self.fading.after(later.ticks - 1, later.end - later.start)
-        total_roughness[:, 0] += at_join * np.fmax(step * step, 0)
-        total_roughness[:, 1] += at_join * (step == step)
+        join = np.empty((len(step), 2))
+        join[:, 0], join[:, 1] = np.fmax(step * step, 0), step == step
+        if self.fading.rate:
+            join *= self.fading.after(later.ticks - 1, later.end - later.start)
+            old = replace(old, roughness=old.roughness * factor, peaks=old.peaks * factor)
         return DenseCcr(
             streams,
             self.clock,
@@ -135,10 +149,10 @@ class DenseCcr:
             self.weight * factor + later.weight,
             self.squared_weight * factor**2 + later.squared_weight,
             old.moments.faded(factor).merged(new.moments),
-            total_roughness,
+            old.roughness + new.roughness + join,
             old.first_values,
             new.last_values,
-            np.maximum(old.peaks * factor, new.peaks),
+            np.maximum(old.peaks, new.peaks),
         )
 
     def _onto(self, streams: Names) -> "DenseCcr":
@@ -193,7 +207,7 @@ def summarise(block: Block, fading: Fading, segments_per_horizon: int, form: str
         form == "dense" if form else dense_is_cheaper(len(block.streams), len(block), segments_per_horizon)
     )
     if is_dense and block.streams:
-        return replace(FactorCcr(block, fading).dense(), outline=Outline.of(block, segments_per_horizon))
+        return FactorCcr(block, fading).dense(Outline.of(block, segments_per_horizon))
     # A copy lets go of the larger array that the block was cut from.
     return FactorCcr(replace(block, values=np.ascontiguousarray(block.values)), fading)
 

@@ -44,7 +44,7 @@ class Centred:
             rows *= np.sqrt(weights)
         m2 = np.vecdot(rows, rows)
         # The mean's rounding shows only in a row that hardly varies.
-        if (lopsided := np.flatnonzero(weight * np.square(fine) > 1e-18 * m2)).size:
+        if (lopsided := (weight * np.square(fine) > 1e-18 * m2).nonzero()[0]).size:
             shift = np.outer(fine[lopsided], np.sqrt(weights))
             rows[lopsided] -= shift if gaps is None else shift * ~missing[lopsided]
             m2[lopsided] = np.vecdot(rows[lopsided], rows[lopsided])

@@ -2,17 +2,23 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from beam_correl.core.arrays import Floats, Ints, within_one
 
-SMALLEST = np.finfo(np.float64).tiny
+SMALLEST = float(np.finfo(np.float64).tiny)
 
 
 def is_flat(weight: Floats, mean: Floats, m2: Floats) -> np.ndarray:
     """No variation but the rounding of the mean, which is kept to about twice the precision of a float."""
     return m2 <= weight * np.square(1e-20 * mean) + SMALLEST
+
+
+def _either(is_first: Any, first: Any, second: Any) -> Any:
+    return np.where(is_first, first, second) if isinstance(is_first, np.ndarray) else first if is_first else second
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +42,11 @@ class Moments:
         count, weight, mean, fine, m2, cross = arrays
         return cls(count, weight, mean, fine, m2, cross, is_square)
 
+    @property
+    def is_whole(self) -> bool:
+        """A square without gaps."""
+        return self.weight.size == 1
+
     def partner(self, array: Floats) -> Floats:
         return array.T if self.is_square else array[::-1]
 
@@ -51,23 +62,23 @@ class Moments:
 
     def merged(self, other: "Moments") -> "Moments":
         """Chan's rule. It only ever adds, so a spike leaves nothing behind once its segment has gone."""
-        weight = self.weight + other.weight
-        share = other.weight / np.maximum(weight, SMALLEST)
         delta = (other.mean - self.mean) + (other.fine - self.fine)
+        # Without gaps a weight is one number, and numpy takes longer to set out than Python does to finish.
+        is_whole = self.is_whole and other.is_whole
+        mine, theirs = (self.weight.item(), other.weight.item()) if is_whole else (self.weight, other.weight)
+        divisor = mine + theirs + SMALLEST
         # Step from the heavier side, which keeps its precision however far away the lighter one is.
-        is_heavier = self.weight >= other.weight
-        base = np.where(is_heavier, self.mean, other.mean)
-        step = delta * np.where(is_heavier, share, -self.weight / np.maximum(weight, SMALLEST))
-        step += np.where(is_heavier, self.fine, other.fine)
+        heavier = partial(_either, mine >= theirs)
+        base, step = heavier(self.mean, other.mean), delta * (heavier(theirs, -mine) / divisor)
+        step += heavier(self.fine, other.fine)
         mean = base + step
-        pull = delta * (self.weight * share)
+        pull = delta * (mine * (theirs / divisor))
         m2 = self.m2 + other.m2 + pull * delta
-        cross = pull * self.partner(delta)
+        cross = np.dot(pull, delta.T) if is_whole else pull * self.partner(delta)
         cross += self.cross
         cross += other.cross
-        return Moments(
-            self.count + other.count, weight, mean, (base - mean) + step, m2, cross, self.is_square
-        )
+        count, weight = self.count + other.count, self.weight + other.weight
+        return Moments(count, weight, mean, (base - mean) + step, m2, cross, self.is_square)
 
     def pairs(self, left: Ints, right: Ints) -> "Moments":
         """Entries of a square, as a list. An index of -1 is a stream with no values."""

@@ -12,11 +12,9 @@ from beam_correl.core.ccr import measure
 from beam_correl.core.ccr.columns import Columns
 from beam_correl.core.ccr.forms import DenseCcr, FactorCcr, largest_square, roughness
 from beam_correl.core.ccr.moments import Moments, is_flat
-from beam_correl.core.ccr.profile import Profile, inverse_root
+from beam_correl.core.ccr.profile import Profile, normalised
 from beam_correl.core.parallel import for_each, row_chunks
 from beam_correl.core.vectors import Vectors, Which
-
-_JITTER = 1e-9
 
 
 def by_partner(partners: Ints, ticks: int) -> list[tuple[int, Ints]]:
@@ -98,12 +96,14 @@ class DensePart:
         count, weight, mean, fine, m2 = map(square.own, square.arrays()[:5])
         m2 = m2 * ~is_flat(weight, mean, m2)
         cross = square.cross
-        if square.weight.size > 1:  # move from each pair's means to each stream's own
+        if not square.is_whole:  # move from each pair's means to each stream's own
             away = (square.mean - mean[:, None]) + (square.fine - fine[:, None])
             cross = cross + square.weight * away * away.T
-        rows = _factorise(cross, inverse_root(m2))
-        count, weight, mean, m2, rows = map(self._aligned, (count, weight, mean + fine, m2, rows))
-        return Profile(count, weight, mean, m2, Vectors(rows, (m2 > 0).astype(np.float32)))
+        own = Profile(count, weight, mean + fine, m2, normalised(cross, m2), m2 > 0 if square.is_whole else None)
+        if len(self._streams) == len(self._ccr.streams):
+            return own
+        count, weight, mean, m2, rows = map(self._aligned, (count, weight, own.mean, m2, own.vectors[:]))
+        return Profile(count, weight, mean, m2, Vectors.of(rows))
 
     def roughness(self, streams: Which) -> Floats:
         return self._aligned(self._ccr.roughness)[streams]
@@ -117,15 +117,3 @@ class DensePart:
 
     def _aligned(self, array: Floats) -> Floats:
         return realign(array, self._ccr.streams, self._streams, 0)
-
-
-def _factorise(cross: Floats, scale: Floats) -> Floats:
-    """Rows whose dot products are the correlations, so that one search serves both forms."""
-    correlations = cross * scale[:, None]
-    correlations *= scale
-    correlations.flat[:: len(scale) + 1] = 1 + _JITTER
-    try:
-        return np.linalg.cholesky(correlations).astype(np.float32)
-    except np.linalg.LinAlgError:  # singular, and rounding has tipped it over
-        values, axes = np.linalg.eigh(correlations)
-        return (axes * np.sqrt(np.maximum(values, 0))).astype(np.float32)

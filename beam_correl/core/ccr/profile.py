@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,17 +10,26 @@ from beam_correl.core.arrays import Flags, Floats
 from beam_correl.core.ccr.moments import SMALLEST
 from beam_correl.core.vectors import Vectors
 
+_JITTER = 1e-9
+
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """Per stream. In `vectors`, a gap counts as the mean."""
+    """Per stream. In `correlations`, a gap counts as the mean."""
 
     count: Floats
     weight: Floats
     mean: Floats
     m2: Floats  # exactly zero for a constant stream, whose vector is zero too
-    vectors: Vectors
-    is_exact: Flags | None = None  # where the dot product of two vectors is good enough to report
+    correlations: Vectors | Floats  # as vectors whose dot products they are, or as a matrix
+    is_exact: Flags | None = None  # the streams whose correlations with one another are good enough to report
+
+    @cached_property
+    def vectors(self) -> Vectors:
+        """A matrix is factorised, so that one search serves both forms."""
+        if isinstance(self.correlations, Vectors):
+            return self.correlations
+        return Vectors(_factorised(self.correlations).astype(np.float32), (self.m2 > 0).astype(np.float32))
 
     @staticmethod
     def joined(parts: Sequence["Profile"], factors: Sequence[float]) -> "Profile":
@@ -52,6 +62,23 @@ def pooled(weights: Floats, means: Floats) -> tuple[Floats, Floats, Floats]:
     between -= shift
     between *= np.sqrt(weights)
     return weight, base + shift, between
+
+
+def normalised(cross: Floats, m2: Floats) -> Floats:
+    """Co-moments as a matrix of correlations, with enough on its diagonal to be factorised."""
+    scale = inverse_root(m2)
+    correlations = cross * scale[:, None]
+    correlations *= scale
+    correlations.flat[:: len(scale) + 1] = 1 + _JITTER
+    return correlations
+
+
+def _factorised(correlations: Floats) -> Floats:
+    try:
+        return np.linalg.cholesky(correlations)
+    except np.linalg.LinAlgError:  # singular, and rounding has tipped it over
+        values, axes = np.linalg.eigh(correlations)
+        return np.asarray(axes * np.sqrt(np.maximum(values, 0)))
 
 
 def inverse_root(m2: Floats) -> Floats:

@@ -1,8 +1,20 @@
 """The CCRs of the newest m segments."""
 
+from bisect import bisect_left
+from functools import reduce
+from itertools import accumulate
+from typing import NamedTuple, cast
+
 from beam_correl.core.ccr.columns import Columns
-from beam_correl.core.ccr.forms import Ccr, DenseCcr
+from beam_correl.core.ccr.forms import Ccr, DenseCcr, FactorCcr
 from beam_correl.core.ccr.window import Window
+
+
+class _Stacks(NamedTuple):
+    first: int  # the number of the newer stack's first segment
+    older: list[DenseCcr]  # the sums of the last one, two, ... segments before that
+    newer: DenseCcr  # the sum of `summed` segments from that on
+    summed: int
 
 
 class Ring:
@@ -18,11 +30,11 @@ class Ring:
         self._size = size
         self.segments: dict[int, Ccr] = dict(sorted((segments or {}).items()))
         self.columns = columns or Columns()
-        self._sums: dict[tuple[int, int], DenseCcr] = {}  # by first and last segment
+        self._stacks: _Stacks | None = None
 
     def copy(self) -> "Ring":
         ring = Ring(self._size, self.segments, self.columns)
-        ring._sums = dict(self._sums)
+        ring._stacks = self._stacks
         return ring
 
     def advance(self, number: int, ccr: Ccr | None) -> None:
@@ -32,26 +44,15 @@ class Ring:
             self.segments[number] = ccr
 
     def window(self) -> Window:
-        dense = {number: ccr for number, ccr in self.segments.items() if isinstance(ccr, DenseCcr)}
-        if len(dense) < len(self.segments):
-            self._sums.clear()
-            return Window(list(self.segments.values()), self.columns)
-        numbers = list(dense)
-        meeting = numbers[-1] - numbers[-1] % self._size
-        older, newer = [n for n in numbers if n < meeting], [n for n in numbers if n >= meeting]
-        sums = [self._sum(dense, run) for run in (older[::-1], newer) if run]
-        self._sums = {
-            (first, last): total
-            for (first, last), total in self._sums.items()
-            if (first, last) == (newer[0], newer[-1]) or numbers[0] <= last < first < meeting
-        }
-        return Window(sums)
-
-    def _sum(self, dense: dict[int, DenseCcr], run: list[int]) -> DenseCcr:
-        """Add up `run`, forwards or backwards, starting from its longest beginning that is already summed."""
-        done = next((i for i in range(len(run) - 1, 0, -1) if (run[0], run[i]) in self._sums), 0)
-        total = self._sums[run[0], run[done]] if done else dense[run[0]]
-        for number in run[done + 1 :]:
-            total = total.followed_by(dense[number]) if number > run[0] else dense[number].followed_by(total)
-            self._sums[run[0], number] = total
-        return total
+        ccrs = list(self.segments.values())
+        if FactorCcr in map(type, ccrs):
+            self._stacks = None
+            return Window(ccrs, self.columns)
+        numbers, dense = list(self.segments), cast(list[DenseCcr], ccrs)
+        count, stacks = bisect_left(numbers, numbers[-1] - numbers[-1] % self._size), self._stacks
+        if stacks is None or stacks.first != numbers[count]:
+            older = accumulate(reversed(dense[:count]), lambda total, ccr: ccr.followed_by(total))
+            stacks = _Stacks(numbers[count], list(older), dense[count], 1)
+        newer = reduce(DenseCcr.followed_by, dense[count + stacks.summed :], stacks.newer)
+        self._stacks = _Stacks(stacks.first, stacks.older[:count], newer, len(dense) - count)
+        return Window([*self._stacks.older[-1:], newer])

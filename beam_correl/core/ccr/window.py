@@ -34,9 +34,8 @@ class Window:
                 self._parts.append(RowsPart(factors, self.streams, columns or Columns()))
                 columns = None
             else:
-                self._parts.append(
-                    DensePart(reduce(DenseCcr.followed_by, (c.dense() for c in run)), self.streams)
-                )
+                total = reduce(DenseCcr.followed_by, [ccr.dense() for ccr in run])
+                self._parts.append(DensePart(total, self.streams))
         self.ticks = newer = sum(part.ticks for part in self._parts)
         self._factors = []  # how far each part has faded by the window's end
         for part in self._parts:
@@ -102,7 +101,9 @@ class Window:
         return np.where((streams == partners) & ~np.isnan(result), 1.0, result)
 
     def _dot_products(self, streams: Ints, partners: Ints) -> Floats:
-        """Without gaps the vectors are enough: summed in float64, their rounding costs under 5e-7."""
+        """Without gaps the profile is enough: summed in float64, its vectors' rounding costs under 5e-7."""
+        if isinstance(matrix := self.profile.correlations, np.ndarray):
+            return within_one(matrix[streams, partners])
         vectors, result = self.profile.vectors, np.empty(len(streams))
 
         def multiply(job: tuple[int, Ints]) -> None:

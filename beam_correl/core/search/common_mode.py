@@ -18,7 +18,7 @@ def damped(vectors: Vectors, total: Floats, remove: bool) -> tuple[Vectors, Floa
     some follow and others oppose, like the seasons of two hemispheres, is structure. Also returns
     each stream's loading on what was hidden.
     """
-    length = float(np.linalg.norm(total))
+    length = float(np.sqrt(total @ total))
     share = min((length / len(vectors)) ** 2, 0.999)
     if share < 1e-8:
         return vectors, None

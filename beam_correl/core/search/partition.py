@@ -17,7 +17,7 @@ _TINY = 1e-12
 def strength(own: Floats, square: Floats) -> Floats:
     """Correlation with the other members' mean, from the dot with the cluster's sum and that sum's square."""
     others = square - 2 * own + 1
-    return np.where(others > 1e-4, (own - 1) / np.sqrt(np.maximum(others, 1e-4)), 0.0)
+    return (own - 1) / np.sqrt(np.where(others > 1e-4, others, np.inf))
 
 
 def misfit(strengths: Floats) -> Floats:
@@ -31,6 +31,30 @@ def members_of(labels: Ints) -> list[Ints]:
     return [order[start:end] for start, end in zip([0, *edges], edges, strict=False)]
 
 
+def strengths_among(correlations: Vectors | Floats, streams: Ints, labels: Ints, signs: Floats | None) -> Floats:
+    """The reported strengths of some streams in given clusters. With no search to do, a matrix needs no vectors."""
+    if isinstance(correlations, Vectors):
+        return Partition(correlations.subset(streams), labels, signs).reported_strengths()
+    (labels, sizes), facing = _without_holes(labels), 1.0 if signs is None else signs
+    membership = np.zeros((len(correlations), len(sizes)))
+    membership[streams, labels] = facing
+    own = (correlations @ membership)[streams, labels] * facing
+    return _reported(strength(own, np.bincount(labels, own)[labels]), sizes[labels])
+
+
+def _reported(strengths: Floats, sizes: Ints) -> Floats:
+    """A lone stream has none."""
+    return np.where(sizes > 1, within_one(strengths), np.nan)
+
+
+def _without_holes(labels: Ints) -> tuple[Ints, Ints]:
+    """Labels that skip no number, and the clusters' sizes."""
+    sizes = np.bincount(labels)
+    if np.count_nonzero(sizes) == len(sizes):
+        return labels, sizes
+    return ((sizes > 0).cumsum() - 1)[labels], sizes[sizes > 0]
+
+
 class Partition:
     """Streams with a cluster each, numbered from 0.
 
@@ -39,10 +63,8 @@ class Partition:
     """
 
     def __init__(self, vectors: Vectors, labels: Ints, signs: Floats | None = None) -> None:
-        self.vectors = vectors
-        self.labels, self.signs, self.sizes = labels, signs, np.bincount(labels)
-        if not self.sizes.all():  # close the holes that emptied clusters leave
-            self.labels, self.sizes = ((self.sizes > 0).cumsum() - 1)[labels], self.sizes[self.sizes > 0]
+        self.vectors, self.signs = vectors, signs
+        self.labels, self.sizes = _without_holes(labels)
         self.k = len(self.sizes)
 
     @cached_property
@@ -96,8 +118,7 @@ class Partition:
         return strength(self.own, self.squares[self.labels])
 
     def reported_strengths(self) -> Floats:
-        """A lone stream has none."""
-        return np.where(self.sizes[self.labels] > 1, within_one(self.strengths), np.nan)
+        return _reported(self.strengths, self.sizes[self.labels])
 
     @cached_property
     def cost(self) -> float:
@@ -131,13 +152,13 @@ class Partition:
         is_large = self.k * self.vectors.size > 10 * _SMALL
         margins = self._firmness() if quick and is_large else np.zeros(count, np.float32)
         for _ in range(rounds):
-            unsure = np.flatnonzero(margins <= 0)
+            unsure = (margins <= 0).nonzero()[0]
             held, best, offered = current._offers(None if 2 * len(unsure) > count else unsure)
             if len(held) == count:
                 unsure = np.arange(count)
                 current.own = held * np.sqrt(current.squares)[current.labels]
             margins[unsure] = held - (offered if self.signs is None else np.abs(offered))
-            wishes = np.flatnonzero(margins[unsure] < -TIE)
+            wishes = (margins[unsure] < -TIE).nonzero()[0]
             if not len(wishes):
                 break
             following = current._moved(unsure[wishes], best[wishes], offered[wishes], chance)
