@@ -194,4 +194,4 @@ def _refuse_unknown(settings: dict[str, Any], declared: Any) -> None:
 def _converted(table: pa.Table, library: str) -> Any:
     if library == "polars":
         return import_module("polars").from_arrow(table)
-    return table.to_pandas() if library == "pandas" else table
+    return table.to_pandas(use_threads=False) if library == "pandas" else table

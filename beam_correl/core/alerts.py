@@ -10,7 +10,9 @@ from beam_correl.core.ccr.forms import Ccr
 from beam_correl.core.ccr.window import Window
 from beam_correl.core.clustering import Clustering
 from beam_correl.core.identity import Event
-from beam_correl.core.search.partition import strengths_among
+from beam_correl.core.search.grouping import Grouping, MatrixGrouping
+from beam_correl.core.search.partition import Partition
+from beam_correl.core.vectors import Vectors
 
 _REMEMBERED = 12  # segments of `recent` that say what is usual for a stream
 _FEWEST_VALUES = 5  # in a segment, to judge a stream by it
@@ -131,6 +133,12 @@ class _Newest:
         streams = ((clusters >= 0) & (self._m2 > 0) & (self.count >= 3)).nonzero()[0]
         if len(streams):
             labels, source = clusters[streams], self._source[streams]
+            labels -= labels.min()
             facing = signs[streams] if signs.min() < 0 else None
-            recent[streams] = strengths_among(self._correlations, source, labels - labels.min(), facing)
+            grouping: Grouping
+            if isinstance(self._correlations, Vectors):
+                grouping = Partition(self._correlations.subset(source), labels, facing)
+            else:
+                grouping = MatrixGrouping(self._correlations, source, labels, facing)
+            recent[streams] = grouping.reported_strengths()
         return recent

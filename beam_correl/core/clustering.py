@@ -11,7 +11,8 @@ from beam_correl.core.identity import follow
 from beam_correl.core.options import SearchOptions
 from beam_correl.core.results import Assignments, Clusters, Status, WindowResult
 from beam_correl.core.search.find import WarmStart, find_clusters
-from beam_correl.core.search.partition import TIE, Partition
+from beam_correl.core.search.grouping import TIE, Grouping
+from beam_correl.core.search.partition import Partition
 from beam_correl.core.search.penalty import chance_level
 
 _LEFT_OUT = np.array([Status.CONSTANT, Status.SPARSE], np.int8)
@@ -61,12 +62,12 @@ def cluster_window(
     effective_ticks = window.effective_ticks(streams)
     start = previous.warm_start(names) if previous else None
 
-    vectors = profile.vectors.subset(streams)
+    partition: Grouping
     if not len(streams):
-        partition, loadings = Partition(vectors, streams), np.empty(0, np.float32)
+        partition, loadings = Partition(profile.vectors.subset(streams), streams), np.empty(0, np.float32)
     else:
         partition, loadings = find_clusters(
-            vectors, effective_ticks, options, start, segment, segments_per_horizon
+            profile, streams, effective_ticks, options, start, segment, segments_per_horizon
         )
     labels, sizes = partition.labels, partition.sizes
     strengths = partition.reported_strengths()
@@ -94,8 +95,7 @@ def cluster_window(
     )
     cohesions = np.array(list(map(_mean_of_pairs, partition.squares.tolist(), sizes.tolist())))
     clusters = Clusters(ids[by_id], sizes[by_id], medoids[by_id], cohesions[by_id])
-    total = (partition.sums.sum(axis=0) if partition.signs is None else vectors.sum()).astype(np.float64)
-    overall = _mean_of_pairs(float(total @ total), len(streams))
+    overall = _mean_of_pairs(partition.grand_square, len(streams))
     result = WindowResult(
         window.clock,
         window.start,
@@ -113,7 +113,7 @@ def cluster_window(
     return Clustering(result, _spread(signs, takes_part, 1), _spread(loadings, takes_part, 0), next_id)
 
 
-def _medoids(partition: Partition) -> Ints:
+def _medoids(partition: Grouping) -> Ints:
     """The member that correlates most with the rest; among equals, the first by name."""
     labels, own = partition.labels, partition.own
     best, first = np.full(partition.k, -np.inf), np.full(partition.k, len(labels))

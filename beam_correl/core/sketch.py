@@ -73,8 +73,7 @@ def sketch_window(window: Window, ccrs: Sequence[Ccr], result: WindowResult, acc
     ]
     times, ticks, counts, sums = (np.concatenate(part, axis=-1) for part in zip(*pieces, strict=True))
     starts = tick_starts((ticks.cumsum() - ticks) * POINTS_PER_HORIZON // ticks.sum())
-    vectors = window.profile.vectors[rows]
-    correlations = (vectors @ vectors.T)[np.tri(len(chosen), k=-1, dtype=bool)]
+    correlations = window.profile.among(rows)[np.tri(len(chosen), k=-1, dtype=bool)]
     per_point = (np.add.reduceat(array, starts, axis=1, dtype=np.float64) for array in (counts, sums))
     curves = _curves(*per_point, accumulate=accumulate)
     # Reading many values to draw it, or listing many streams beside it, counts against a sketch too.

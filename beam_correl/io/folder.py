@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -11,6 +10,7 @@ from uuid import uuid4
 import pyarrow as pa
 from filelock import FileLock, Timeout
 from pyarrow import fs
+from zlib_ng.zlib_ng import crc32  # the same sums as zlib's, four times as fast
 
 from beam_correl.core.errors import InputError
 from beam_correl.io import codec
@@ -72,7 +72,7 @@ class Folder:
         checksum = 0
         with self.create(name) as stream:
             for piece in codec.encode_in_pieces(value):
-                checksum = zlib.crc32(piece, checksum)
+                checksum = crc32(piece, checksum)
                 stream.write(piece)
             stream.write(checksum.to_bytes(4, "little"))
 
@@ -80,7 +80,7 @@ class Folder:
         source = posixpath.join(self.location, name)
         with self.open(name) as stream:
             data = memoryview(stream.read())
-        if zlib.crc32(data[:-4]).to_bytes(4, "little") != data[-4:]:
+        if crc32(data[:-4]).to_bytes(4, "little") != data[-4:]:
             raise InputError(f"{source} is damaged: its checksum is wrong.")
         return codec.decode(data[:-4], source)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from beam_correl.core.arrays import Flags, Floats
 from beam_correl.core.ccr.moments import SMALLEST
-from beam_correl.core.vectors import Vectors
+from beam_correl.core.vectors import Vectors, Which
 
 _JITTER = 1e-9
 
@@ -30,6 +30,13 @@ class Profile:
         if isinstance(self.correlations, Vectors):
             return self.correlations
         return Vectors(_factorised(self.correlations).astype(np.float32), (self.m2 > 0).astype(np.float32))
+
+    def among(self, streams: Which) -> Floats:
+        """The matrix of some streams' correlations."""
+        if not isinstance(self.correlations, Vectors):
+            return self.correlations[streams][:, streams]
+        rows = self.correlations[streams]
+        return rows @ rows.T
 
     @staticmethod
     def joined(parts: Sequence["Profile"], factors: Sequence[float]) -> "Profile":

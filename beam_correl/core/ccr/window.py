@@ -62,8 +62,7 @@ class Window:
             return estimate
         # A filtered series looks smoother from tick to tick than it is. The typical correlation between
         # streams shows how far chance really goes; any structure only makes that look farther.
-        rows = self.profile.vectors[sample]
-        typical = float(np.median(np.abs(rows @ rows.T)[np.triu_indices(len(rows), 1)]))
+        typical = float(np.median(np.abs(self.profile.among(sample))[np.triu_indices(len(sample), 1)]))
         at_least = min(ticks, (_MEDIAN_OF_NORMAL / max(typical, 1e-6)) ** 2)
         return at_least if at_least > 1.5 * estimate else estimate
 

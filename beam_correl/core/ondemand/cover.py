@@ -39,9 +39,9 @@ class Cover:
             return Window([merged(self.ccrs)] if is_square else self.ccrs)
 
     def cluster(self, options: SearchOptions) -> WindowResult:
-        window = self.window
-        slots = (window.end - window.start) // self.bucket + 1 if self.bucket else None
         with single_threaded_blas():
+            window = self.window
+            slots = (window.end - window.start) // self.bucket + 1 if self.bucket else None
             return cluster_window(window, options, as_of=window.end, slots=slots).result
 
 

@@ -1,5 +1,7 @@
 """Chen's adjust_k, with a cost that can rise: the streams' misfit plus a price for every cluster."""
 
+import math
+
 import numpy as np
 
 from beam_correl.core.arrays import Floats
@@ -124,17 +126,24 @@ class AdjustK:
 
     def _propose(self, steps: int, polish: int) -> None:
         self._splits = Splits.propose(self.partition, self.loadings, self._penalty, steps, polish)
-        self._merges = Merges.propose(self.partition, self._penalty)
+        self._known_merges: Merges | None = None
         self.loadings = self._splits.loadings
+
+    @property
+    def _merges(self) -> Merges:
+        """Worked out when first wanted, which is never while there are plain splits."""
+        self._known_merges = self._known_merges or Merges.propose(self.partition, self._penalty)
+        return self._known_merges
 
     def _propose_afresh(self, rng: np.random.Generator) -> None:
         """A shake frees the power steps from a direction that the last move has used up."""
         shake = rng.standard_normal(len(self.loadings), np.float32)
-        self.loadings = self.loadings + (0.3 * self.loadings.std() + 1e-3) * shake
+        centred = self.loadings - self.loadings.sum() / len(shake)
+        self.loadings = self.loadings + (0.3 * math.sqrt(centred.dot(centred) / len(shake)) + 1e-3) * shake
         self._propose(steps=5, polish=2)
 
     def _moved(self, split: list[int], merge: list[tuple[int, int]]) -> Partition:
-        return apply(self.partition, self._splits, self._merges, split, merge)
+        return apply(self.partition, self._splits, self._merges if merge else None, split, merge)
 
     def _adopt(self, partition: Partition) -> None:
         self.partition = partition.refined(self._penalty.chance)

@@ -11,6 +11,15 @@ _MOST_DAMPING = 0.7
 _LEAST_DAMPING = 0.3  # less is not worth a pass
 
 
+def is_strong(share: float) -> bool:
+    """Whether a common mode with this share of the streams' variance may be damped."""
+    return _needed(share) >= _LEAST_DAMPING
+
+
+def _needed(share: float) -> float:
+    return _MOST_DAMPING * min((share - _STRONG[0]) / (_STRONG[1] - _STRONG[0]), 1)
+
+
 def damped(vectors: Vectors, total: Floats, remove: bool) -> tuple[Vectors, Floats | None]:
     """Shrink the part of each vector along `total`, the sum of all; with `remove`, take it out.
 
@@ -22,14 +31,13 @@ def damped(vectors: Vectors, total: Floats, remove: bool) -> tuple[Vectors, Floa
     share = min((length / len(vectors)) ** 2, 0.999)
     if share < 1e-8:
         return vectors, None
-    needed = _MOST_DAMPING * min((share - _STRONG[0]) / (_STRONG[1] - _STRONG[0]), 1)
-    if not remove and needed < _LEAST_DAMPING:
+    if not remove and not is_strong(share):
         return vectors, None
     mode = total / length
     loadings = vectors.all_dots(mode[None])[:, 0]
     lowest_decile = float(np.partition(loadings, len(loadings) // 10)[len(loadings) // 10])
     unanimity = min((lowest_decile / share**0.5 - 0.2) / 0.3, 1)
-    damping = 1.0 if remove else needed * unanimity
+    damping = 1.0 if remove else _needed(share) * unanimity
     if damping < _LEAST_DAMPING:
         return vectors, None
     result = np.empty((len(vectors), vectors.width), np.float32)

@@ -1,5 +1,7 @@
 """Copies of a stream count once. Left alone, each set of them would earn a cluster of its own."""
 
+from functools import cache
+
 import numpy as np
 
 from beam_correl.core.arrays import Ints
@@ -15,21 +17,19 @@ _BLOCK = 256
 def originals(partition: Partition, penalty: Penalty, k_is_fixed: bool) -> Ints:
     """For each stream, the one that it copies, or itself. A near copy matters only if k may grow."""
     count = len(partition.labels)
-    ordinary = partition.strengths[partition.strengths < _LOOSEST_COPY]
-    far_closer_than_members = 1 - (1 - float(np.median(ordinary))) ** 2 / 2 if len(ordinary) else 1
-    near = max(_LOOSEST_COPY, far_closer_than_members, penalty.surprise)
-    threshold = _EXACT_COPY if k_is_fixed else min(near, _EXACT_COPY)
     # Copies share a cluster and nearly a strength, so this order brings them together without n² pairs.
-    order = np.lexsort((partition.strengths.round(4), partition.labels))
+    order = np.lexsort((partition.strengths.round(4), partition.labels)) if count > _BLOCK else np.arange(count)
     blocks = [np.sort(order[start : start + _BLOCK + _BLOCK // 4]) for start in range(0, count, _BLOCK)]
     firsts = list(blocks)
+    threshold = cache(lambda: _EXACT_COPY if k_is_fixed else _near(partition, penalty))
 
     def compare(which: int) -> None:
         rows = partition.rows(blocks[which])
-        correlations = rows @ rows.T
-        alike = (correlations if partition.signs is None else np.abs(correlations)) > threshold
-        np.fill_diagonal(alike, True)
-        firsts[which] = blocks[which][alike.argmax(axis=1)]
+        closeness = rows @ rows.T if partition.signs is None else np.abs(rows @ rows.T)
+        np.fill_diagonal(closeness, 0)
+        if closeness.max() > _LOOSEST_COPY:
+            np.fill_diagonal(closeness, 1)
+            firsts[which] = blocks[which][(closeness > threshold()).argmax(axis=1)]
 
     for_each(compare, range(len(blocks)), partition.vectors.size)
     original = np.arange(count)
@@ -41,6 +41,13 @@ def originals(partition: Partition, penalty: Penalty, k_is_fixed: bool) -> Ints:
     families = np.sort(np.bincount(original))[:-1]
     tight_clusters_are_the_rule = 2 * families[families >= 4].sum() > families.sum()
     return np.arange(count) if tight_clusters_are_the_rule else original
+
+
+def _near(partition: Partition, penalty: Penalty) -> float:
+    """The correlation from which a pair is far closer than a cluster's members are."""
+    ordinary = partition.strengths[partition.strengths < _LOOSEST_COPY]
+    far_closer = 1 - (1 - float(np.median(ordinary))) ** 2 / 2 if len(ordinary) else 1
+    return min(max(_LOOSEST_COPY, far_closer, penalty.surprise), _EXACT_COPY)
 
 
 def with_copies(found: Partition, whole: Partition, original: Ints, penalty: Penalty, most: int) -> Partition:

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from beam_correl.core.arrays import Floats, Ints
+from beam_correl.core.ccr.profile import Profile
 from beam_correl.core.options import MAX_K, SearchOptions
 from beam_correl.core.search import copies
 from beam_correl.core.search.adjust_k import AdjustK
-from beam_correl.core.search.common_mode import damped
+from beam_correl.core.search.common_mode import damped, is_strong
+from beam_correl.core.search.grouping import Grouping, MatrixGrouping
 from beam_correl.core.search.partition import Partition
 from beam_correl.core.search.penalty import Penalty
 from beam_correl.core.vectors import Vectors
@@ -26,19 +28,26 @@ class WarmStart:
 
 
 def find_clusters(
-    vectors: Vectors,
+    profile: Profile,
+    streams: Ints,
     effective_ticks: float,
     options: SearchOptions,
     start: WarmStart | None = None,
     segment: int = 0,
     segments_per_horizon: int = 1,
-) -> tuple[Partition, Floats]:
-    """Returns the partition, and the loadings for the next warm start.
+) -> tuple[Grouping, Floats]:
+    """Returns the clusters of some of a profile's streams, and the loadings for the next warm start.
 
     The less the window has moved since `start`, the less searching it gets. `segment` seeds the search.
     """
-    count, seed = len(vectors), segment % 2**32
+    count, seed = len(streams), segment % 2**32
     fewest, most = options.k or options.min_k or 1, options.k or options.max_k or MAX_K
+    is_due = segment % max(1, segments_per_horizon // _LOOKS_PER_HORIZON) == 0
+    kept = _unchanged(profile, streams, start, options) if start and not is_due else None
+    if start and kept and fewest <= kept.k <= most:
+        return kept, start.loadings
+
+    vectors = profile.vectors.subset(streams)
     is_cold = start is None or not (start.clusters >= 0).any()
     if start is None or is_cold:
         signs = np.copysign(1, vectors.all_dots(vectors[:1])[:, 0]) if options.absolute else None
@@ -49,11 +58,9 @@ def find_clusters(
         guess = np.random.default_rng(seed).standard_normal(count, np.float32)
         loadings = np.where(loadings == 0, guess / np.float32(count**0.5), loadings)
 
-    total = vectors.sum() if options.absolute else plain.sums.sum(axis=0)
-    steered, hidden = damped(vectors, total, options.remove_common_mode)
+    steered, hidden = damped(vectors, plain.total, options.remove_common_mode)
     penalty = Penalty(count, effective_ticks, hidden)
     partition = plain if steered is vectors else Partition(steered, plain.labels, plain.signs)
-    is_due = segment % max(1, segments_per_horizon // _LOOKS_PER_HORIZON) == 0
     partition = partition.refined(penalty.chance, quick=not is_due)
     search = AdjustK(partition, loadings, penalty, fewest, most, seed)
     steps = max(1, _LOOKS_PER_HORIZON // segments_per_horizon)
@@ -65,6 +72,17 @@ def find_clusters(
     if steered is not vectors:
         partition = Partition(vectors, partition.labels, partition.signs)
     return partition, loadings
+
+
+def _unchanged(profile: Profile, streams: Ints, start: WarmStart, options: SearchOptions) -> Grouping | None:
+    """The previous clusters, if a matrix shows that they still stand. That saves factorising it."""
+    if isinstance(profile.correlations, Vectors) or options.remove_common_mode:
+        return None
+    if (lowest := start.clusters.min()) < 0:
+        return None
+    signs = start.signs if options.absolute else None
+    kept = MatrixGrouping(profile.correlations, streams, start.clusters - lowest, signs)
+    return kept if not is_strong(kept.grand_square / len(streams) ** 2) and kept.is_settled() else None
 
 
 def _continued(vectors: Vectors, start: WarmStart, absolute: bool) -> Partition:

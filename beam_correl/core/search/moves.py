@@ -1,5 +1,6 @@
 """Splits and merges, with estimates of what each would do to the cost."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from beam_correl.core.arrays import Flags, Floats
 from beam_correl.core.parallel import for_each
-from beam_correl.core.search.partition import Partition, misfit, strength
+from beam_correl.core.search.grouping import strength
+from beam_correl.core.search.partition import Partition, misfit
 from beam_correl.core.search.penalty import Penalty
 
 
@@ -34,23 +36,23 @@ class Splits:
             members, centre = clusters[cluster], centres[cluster]
             rows, place = partition.rows(members), loadings[members]
             for _ in range(steps):
-                direction = place @ rows
-                direction -= (direction @ centre) * centre
-                place = rows @ (direction / np.sqrt(direction @ direction + 1e-20))
-            side = place > 0
+                direction = place.dot(rows)
+                direction -= direction.dot(centre) * centre
+                direction /= _length(direction) + 1e-10
+                place = rows.dot(direction)
+            side, with_all = place > 0, own[members]
             for remaining in range(polish, -1, -1):
-                half = side.astype(np.float32) @ rows
-                with_half = rows @ half
+                half = side.astype(np.float32).dot(rows)
+                with_half = rows.dot(half)
                 if not remaining:
                     break
-                rest = sums[cluster] - half
-                nearer = with_half * np.sqrt(rest @ rest) > (own[members] - with_half) * np.sqrt(half @ half)
-                if (nearer == side).all():
+                nearer = with_half * _length(sums[cluster] - half) > (with_all - with_half) * _length(half)
+                if not np.count_nonzero(nearer != side):
                     break
                 side = nearer
             loadings[members], leaves[members], dots[members] = place, side, with_half
 
-        for_each(bisect, np.flatnonzero(partition.sizes > 1).tolist(), partition.vectors.size)
+        for_each(bisect, (partition.sizes > 1).nonzero()[0].tolist(), partition.vectors.size)
 
         leaving = np.bincount(labels, leaves, k)
         staying = partition.sizes - leaving
@@ -67,14 +69,20 @@ class Splits:
         spread = np.bincount(labels, np.square(loadings), k) - one_share
         undivided = (leaving == 0) | (staying == 0)
         gain[undivided] = spread[undivided] = -np.inf
-        damped = penalty.damped_sums(labels, k, leaves), penalty.damped_sums(labels, k, ~leaves)
+        damped = None
+        if (hidden := penalty.damped) is not None:
+            damped = np.bincount(labels, hidden * leaves, k), np.bincount(labels, hidden * ~leaves, k)
         price = penalty.between((leaving, staying), (leaving_square, staying_square), cross, damped)
         return cls(loadings, leaves, spread, gain, price)
 
     def widest(self) -> list[int]:
         """The clusters that can be split, those that spread most first."""
-        order = np.argsort(-self.spread.round(4), kind="stable")
-        return order[np.isfinite(self.spread[order])].tolist()
+        order = np.rint(self.spread * -1e4).argsort(kind="stable")  # rounding decides nothing
+        return order[: np.count_nonzero(self.spread > -np.inf)].tolist()
+
+
+def _length(vector: Floats) -> float:
+    return math.sqrt(vector.dot(vector))
 
 
 @dataclass(frozen=True)
@@ -97,8 +105,11 @@ class Merges:
         loss, similarity = one_side + one_side.T, cross / np.sqrt(squares * squares.T + 1e-12)
         np.fill_diagonal(loss, np.inf)
         np.fill_diagonal(similarity, -np.inf)
-        damped = penalty.damped_sums(partition.labels, partition.k)[:, None]
-        price = penalty.between((sizes, sizes.T), (squares, squares.T), cross, (damped, damped.T))
+        damped = None
+        if penalty.damped is not None:
+            hidden = np.bincount(partition.labels, penalty.damped, partition.k)[:, None]
+            damped = hidden, hidden.T
+        price = penalty.between((sizes, sizes.T), (squares, squares.T), cross, damped)
         return cls(similarity, loss, price, opposed)
 
     @property
@@ -125,7 +136,7 @@ class Merges:
 def apply(
     partition: Partition,
     splits: Splits,
-    merges: Merges,
+    merges: Merges | None,
     split: Sequence[int],
     merge: Sequence[tuple[int, int]],
 ) -> Partition:
@@ -133,7 +144,7 @@ def apply(
     turn = np.ones(partition.k, np.float32)
     for a, b in merge:
         kept[b] = new[b] = a
-        turn[b] = -1 if merges.opposed[a, b] else 1
+        turn[b] = -1 if merges and merges.opposed[a, b] else 1
     new[list(split)] = partition.k + np.arange(len(split))
     labels = np.where(splits.leaves, new[partition.labels], kept[partition.labels])
     signs = None if partition.signs is None else partition.signs * turn[partition.labels]

@@ -4,20 +4,13 @@ from functools import cached_property
 
 import numpy as np
 
-from beam_correl.core.arrays import Flags, Floats, Ints, within_one
+from beam_correl.core.arrays import Flags, Floats, Ints
 from beam_correl.core.parallel import for_each, row_chunks
+from beam_correl.core.search.grouping import TIE, TINY, Grouping
 from beam_correl.core.vectors import Vectors
 
-TIE = 1e-5  # correlations this close are equal, so that rounding decides nothing
 _MAX_ROUNDS = 30
 _SMALL = 2_000_000  # multiplications; below this, one product beats a call per cluster
-_TINY = 1e-12
-
-
-def strength(own: Floats, square: Floats) -> Floats:
-    """Correlation with the other members' mean, from the dot with the cluster's sum and that sum's square."""
-    others = square - 2 * own + 1
-    return (own - 1) / np.sqrt(np.where(others > 1e-4, others, np.inf))
 
 
 def misfit(strengths: Floats) -> Floats:
@@ -31,41 +24,12 @@ def members_of(labels: Ints) -> list[Ints]:
     return [order[start:end] for start, end in zip([0, *edges], edges, strict=False)]
 
 
-def strengths_among(correlations: Vectors | Floats, streams: Ints, labels: Ints, signs: Floats | None) -> Floats:
-    """The reported strengths of some streams in given clusters. With no search to do, a matrix needs no vectors."""
-    if isinstance(correlations, Vectors):
-        return Partition(correlations.subset(streams), labels, signs).reported_strengths()
-    (labels, sizes), facing = _without_holes(labels), 1.0 if signs is None else signs
-    membership = np.zeros((len(correlations), len(sizes)))
-    membership[streams, labels] = facing
-    own = (correlations @ membership)[streams, labels] * facing
-    return _reported(strength(own, np.bincount(labels, own)[labels]), sizes[labels])
-
-
-def _reported(strengths: Floats, sizes: Ints) -> Floats:
-    """A lone stream has none."""
-    return np.where(sizes > 1, within_one(strengths), np.nan)
-
-
-def _without_holes(labels: Ints) -> tuple[Ints, Ints]:
-    """Labels that skip no number, and the clusters' sizes."""
-    sizes = np.bincount(labels)
-    if np.count_nonzero(sizes) == len(sizes):
-        return labels, sizes
-    return ((sizes > 0).cumsum() - 1)[labels], sizes[sizes > 0]
-
-
-class Partition:
-    """Streams with a cluster each, numbered from 0.
-
-    `signs` is None when mirror images are far apart. Otherwise it holds +1 or -1 for each stream,
-    which turns the stream to face its cluster.
-    """
+class Partition(Grouping):
+    """A grouping of vectors."""
 
     def __init__(self, vectors: Vectors, labels: Ints, signs: Floats | None = None) -> None:
-        self.vectors, self.signs = vectors, signs
-        self.labels, self.sizes = _without_holes(labels)
-        self.k = len(self.sizes)
+        super().__init__(labels, signs)
+        self.vectors = vectors
 
     @cached_property
     def members(self) -> list[Ints]:
@@ -100,11 +64,10 @@ class Partition:
 
     @cached_property
     def centres(self) -> Floats:
-        return (self.sums / np.sqrt(self.squares + _TINY)[:, None]).astype(np.float32)
+        return (self.sums / np.sqrt(self.squares + TINY)[:, None]).astype(np.float32)
 
     @cached_property
     def own(self) -> Floats:
-        """Each stream's summed correlation with its cluster's members, itself included."""
         own, sums = np.empty(len(self.labels)), self.sums
 
         def multiply(rows: slice) -> None:
@@ -113,12 +76,15 @@ class Partition:
         self.vectors.in_chunks(multiply)
         return own if self.signs is None else own * self.signs
 
-    @cached_property
-    def strengths(self) -> Floats:
-        return strength(self.own, self.squares[self.labels])
+    @property
+    def total(self) -> Floats:
+        """The sum of all vectors, whatever their signs."""
+        return self.sums.sum(axis=0) if self.signs is None else self.vectors.sum()
 
-    def reported_strengths(self) -> Floats:
-        return _reported(self.strengths, self.sizes[self.labels])
+    @property
+    def grand_square(self) -> float:
+        total = self.total.astype(np.float64)
+        return float(total @ total)
 
     @cached_property
     def cost(self) -> float:
@@ -173,7 +139,7 @@ class Partition:
     def _firmness(self) -> Floats:
         """A stream halfway through changing clusters has at most (1 + c) / 2 with either, c being theirs."""
         between = np.abs(self.centres @ self.centres.T - np.eye(self.k)).max(axis=1)
-        firmness = self.own / np.sqrt(self.squares + _TINY)[self.labels] - (1 + between[self.labels]) / 2
+        firmness = self.own / np.sqrt(self.squares + TINY)[self.labels] - (1 + between[self.labels]) / 2
         return np.where(firmness > 0, 2 * firmness + 0.05, 0).astype(np.float32)
 
     def _offers(self, streams: Ints | None) -> tuple[Floats, Ints, Floats]:

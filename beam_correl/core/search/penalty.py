@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from beam_correl.core.arrays import Floats, Ints
-from beam_correl.core.search.partition import strength
+from beam_correl.core.search.grouping import strength
 
 Pair = tuple[np.ndarray, np.ndarray]
 
@@ -54,18 +54,15 @@ class Penalty:
         """
         return min(0.6, _UNRELATED + chance_level(self.effective_ticks) * 1.2)
 
-    def damped_sums(self, labels: Ints, k: int, among: np.ndarray | bool = True) -> np.ndarray:
-        return np.zeros(k) if self.damped is None else np.bincount(labels, self.damped * among, k)
-
     def subset(self, streams: Ints) -> "Penalty":
         return Penalty(
             len(streams), self.effective_ticks, None if self.damped is None else self.damped[streams]
         )
 
-    def between(self, sizes: Pair, squares: Pair, cross: np.ndarray, damped: Pair) -> Floats:
+    def between(self, sizes: Pair, squares: Pair, cross: np.ndarray, damped: Pair | None) -> Floats:
         """The price of keeping two groups apart, from their sizes and the dot products of their sums.
 
-        `damped` is what `damped_sums` gives for each.
+        `damped` has each group's sum of the loadings of that name, if there are any.
 
         The full price is right for shades of one signal. A coherent group that is unrelated to the
         other pays only for being significant, so that tiny clusters survive among thousands of streams.
@@ -76,12 +73,12 @@ class Penalty:
         square = np.where(first_is_smaller, *squares)
         large_square = np.where(first_is_smaller, squares[1], squares[0])
         is_coherent = strength(square / small, square) > self.chance
-        cohesion = (square - small) / np.maximum(small * (small - 1), 1)
-        # Whether groups are related is judged on their real correlations, so the damping is undone.
-        own = np.where(first_is_smaller, *damped) / small
-        other = np.where(first_is_smaller, damped[1], damped[0]) / large
-        within = own**2 + (1 - own**2) * cohesion
-        across = own * other + np.sqrt((1 - own**2) * (1 - other**2)) * cross / (small * large)
+        within, across = (square - small) / np.maximum(small * (small - 1), 1), cross / (small * large)
+        if damped:  # whether groups are related is judged on their real correlations, so it is undone
+            own = np.where(first_is_smaller, *damped) / small
+            other = np.where(first_is_smaller, damped[1], damped[0]) / large
+            within = own**2 + (1 - own**2) * within
+            across = own * other + np.sqrt((1 - own**2) * (1 - other**2)) * across
         is_distinct = is_coherent & (across < self.unrelated * within)
         is_residue = ~is_coherent & (strength(large_square / large, large_square) > 2 * self.chance)
         price = np.where(is_distinct, np.minimum(self.per_cluster, self._of_picking(small)), self.per_cluster)

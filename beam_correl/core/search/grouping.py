@@ -1,0 +1,72 @@
+"""Streams in given clusters, and how well they sit there."""
+
+from functools import cached_property
+
+import numpy as np
+
+from beam_correl.core.arrays import Floats, Ints, within_one
+
+TIE = 1e-5  # correlations this close are equal, so that rounding decides nothing
+TINY = 1e-12
+
+
+def strength(own: Floats, square: Floats) -> Floats:
+    """Correlation with the other members' mean, from the dot with the cluster's sum and that sum's square."""
+    others = square - 2 * own + 1
+    return (own - 1) / np.sqrt(np.where(others > 1e-4, others, np.inf))
+
+
+class Grouping:
+    """Streams with a cluster each, numbered from 0.
+
+    `signs` is None when mirror images are far apart. Otherwise it holds +1 or -1 for each stream,
+    which turns the stream to face its cluster.
+    """
+
+    own: Floats  # each stream's summed correlation with its cluster's members, itself included
+    squares: Floats  # for each cluster, the sum of its members' `own`
+
+    def __init__(self, labels: Ints, signs: Floats | None) -> None:
+        self.labels, self.signs, self.sizes = labels, signs, np.bincount(labels)
+        if np.count_nonzero(self.sizes) < len(self.sizes):  # close the holes that emptied clusters leave
+            self.labels, self.sizes = ((self.sizes > 0).cumsum() - 1)[labels], self.sizes[self.sizes > 0]
+        self.k = len(self.sizes)
+
+    @property
+    def grand_square(self) -> float:
+        """The sum of every stream's correlation with every stream, whatever their signs."""
+        raise NotImplementedError
+
+    @cached_property
+    def strengths(self) -> Floats:
+        return strength(self.own, self.squares[self.labels])
+
+    def reported_strengths(self) -> Floats:
+        """A lone stream has none."""
+        return np.where(self.sizes[self.labels] > 1, within_one(self.strengths), np.nan)
+
+
+class MatrixGrouping(Grouping):
+    """Judged from a matrix of correlations. It cannot be searched, but it needs no vectors."""
+
+    def __init__(self, correlations: Floats, streams: Ints, labels: Ints, signs: Floats | None) -> None:
+        """`streams` rises strictly, and says which of the matrix's the labels are for."""
+        super().__init__(labels, signs)
+        if len(streams) < len(correlations):
+            correlations = correlations[streams][:, streams]
+        self._correlations, self._home = correlations, np.arange(len(labels)) * self.k + self.labels
+        membership = np.zeros((len(labels), self.k))
+        membership.put(self._home, 1.0 if signs is None else signs)
+        self._dots = correlations @ membership  # of each stream with each cluster's sum
+        self.own = self._dots.take(self._home) if signs is None else self._dots.take(self._home) * signs
+        self.squares = np.bincount(self.labels, self.own)
+
+    @cached_property
+    def grand_square(self) -> float:
+        return float((self._dots if self.signs is None else self._correlations).sum())
+
+    def is_settled(self) -> bool:
+        """Whether k-means would move nothing."""
+        lengths = np.sqrt(np.abs(self.squares) + TINY)
+        offers = (self._dots if self.signs is None else np.abs(self._dots)) / lengths
+        return not np.count_nonzero(offers.T > self.own / lengths[self.labels] + TIE)
