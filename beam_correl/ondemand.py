@@ -81,8 +81,10 @@ class Answer:
 class Store:
     """An index on disk. Every question sees its latest complete update, even while another is being written."""
 
-    def __init__(self, location: Location, tables: str | None = None, notes: Sequence[str] = ()) -> None:
-        self._reader, self.notes = StoreReader(location), list(notes)
+    def __init__(
+        self, location: Location, tables: str | None = None, notes: Sequence[str] = (), thorough: bool = False
+    ) -> None:
+        self._reader, self.notes = StoreReader(location, use_totals=not thorough), list(notes)
         self._library = tables or ("pandas" if find_spec("pandas") else "pyarrow")
         if self._library not in _LIBRARIES:
             raise InputError(f"tables must be one of {', '.join(_LIBRARIES)}, not {tables!r}.")
@@ -128,9 +130,12 @@ class Store:
         return "\n".join([f"Store({self._reader.location!r})", *self.contents(), *self.notes])
 
 
-def open_store(store: Location, tables: str | None = None) -> Store:
-    """`tables` is the kind that answers come in: pandas (the default, if it is installed), polars or pyarrow."""
-    return Store(store, tables)
+def open_store(store: Location, tables: str | None = None, *, thorough: bool = False) -> Store:
+    """`tables` is the kind that answers come in: pandas (the default, if it is installed), polars or pyarrow.
+
+    With `thorough`, a query reads, and so checks, every segment in its range, even where a total would do.
+    """
+    return Store(store, tables, thorough=thorough)
 
 
 def index(

@@ -69,7 +69,8 @@ def _from_live_source(arguments: Namespace, options: IndexOptions, reading: Read
 
 
 def _open_run(arguments: Namespace, options: IndexOptions) -> AbstractContextManager[Run]:
-    return open_run(StoreFolder(arguments.store), options.settings(), arguments.resume, arguments.overwrite)
+    folder = StoreFolder(arguments.store, follow.is_wanted(arguments))
+    return open_run(folder, options.settings(), arguments.resume, arguments.overwrite)
 
 
 def _print_summary(store: str, options: IndexOptions, notes: list[str]) -> None:

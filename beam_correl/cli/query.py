@@ -62,7 +62,7 @@ def run(arguments: Namespace) -> None:
     given = {field.name: getattr(arguments, field.name) for field in fields(SearchOptions)}
     search = {name: value for name, value in given.items() if value is not None}
     horizons = [horizon for word in arguments.horizon for horizon in word.split(",")]
-    store = open_store(arguments.store, "pyarrow")
+    store = open_store(arguments.store, "pyarrow", thorough=True)  # it costs little beside starting
     findings = store.query(horizons, until=arguments.until, group=arguments.group, **search).findings
     if arguments.output:
         write_answer(arguments.output, findings, arguments.overwrite)

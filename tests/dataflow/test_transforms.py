@@ -1,6 +1,7 @@
 """The public PTransforms in a user's own pipeline, where every value really goes through its coder."""
 
 import random
+from itertools import groupby
 from typing import NamedTuple
 
 import apache_beam as beam
@@ -132,9 +133,10 @@ def test_the_fold_takes_shuffled_and_repeated_turns_once_each_in_order(seed, cac
         Turn(group, i, Action.STEP, i, nbytes=1) for group in ("a", None) for i in [*range(30), 3, 17, 29]
     ]
     random.Random(seed).shuffle(turns)
+    elements = [list(run) for _, run in groupby(turns, lambda turn: turn.group)]
     expected = [(group, tuple(range(max(0, i - 2), i + 1))) for group in ("a", None) for i in range(30)]
     with beam.Pipeline(FnApiRunner()) as pipeline:
-        outputs = pipeline | beam.Create(turns, reshuffle=False) | OrderedFold(LastThree, object)
+        outputs = pipeline | beam.Create(elements, reshuffle=False) | OrderedFold(LastThree, object)
         assert_that(outputs.results, equal_to(expected))
 
 

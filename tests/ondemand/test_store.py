@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -41,8 +42,8 @@ def path(original, tmp_path):
     return shutil.copytree(original, tmp_path / "store")
 
 
-def parts(path):
-    return sorted((path / "_summaries").glob("part-*"))
+def parts(path, kind=""):
+    return sorted((path / "_summaries").glob(f"part-*-{kind}*"))
 
 
 def test_several_horizons_state_their_ranges(frame, path):
@@ -86,7 +87,8 @@ def test_appending_in_pieces_gives_the_same_index(frame, tmp_path, settings, mon
         pieces = index(frame[start:stop], tmp_path / "pieces", resume=True, **settings)
     assert pieces.notes == ["Skipped 12 ticks that the index has had."]
     assert pieces.contents() == whole.contents()
-    assert len(parts(tmp_path / "pieces")) <= 22
+    assert len(parts(tmp_path / "pieces", "total")) <= 4
+    assert len(parts(tmp_path / "pieces")) - len(parts(tmp_path / "pieces", "total")) <= 22
 
     series = (
         frame.resample("48h", origin="epoch").mean().dropna(how="all") if "resample" in settings else frame
@@ -101,6 +103,31 @@ def test_appending_in_pieces_gives_the_same_index(frame, tmp_path, settings, mon
     pd.testing.assert_frame_equal(one, other, atol=1e-5)
     assert_correlations(other, series, weigh)
     assert (other.window_end == series.index[-1]).all()
+
+
+@pytest.mark.parametrize("settings", [{}, {"attenuation": 0.995}, {"clip": 4}])
+@pytest.mark.parametrize("gaps", [0, 0.05])
+def test_running_totals_change_no_answer(frame, tmp_path, settings, gaps):
+    frame = with_gaps(frame, gaps)
+    frame.iloc[:1300, 0] = frame.iloc[1100:, 1] = np.nan if gaps else 1.0
+    for stop in 1400, None:
+        index(frame[:stop], tmp_path, resume=True, **SIZE, **settings)
+    quick, thorough = open_store(tmp_path), open_store(tmp_path, thorough=True)
+    for horizon, until in product([*range(8, 1024, 67), 1024], [None, frame.index[-300]]):
+        one, other = (store.correlations(horizon=horizon, until=until) for store in (quick, thorough))
+        pd.testing.assert_frame_equal(one, other, atol=1e-9)
+        assert one.attrs == other.attrs
+
+
+def test_a_long_query_reads_a_total_in_place_of_most_segments(frame, path, monkeypatch):
+    names, load = [], Folder.load
+    monkeypatch.setattr(Folder, "load", lambda folder, name: names.append(name) or load(folder, name))
+    assert_correlations(open_store(path).query(1024).assignments, frame)
+    assert len(names) <= 3
+    (total,) = (path / "_summaries" / name for name in names if "total" in name)
+    total.write_bytes(total.read_bytes()[:-1])
+    with pytest.raises(InputError, match="is damaged"):
+        open_store(path).query(1024)
 
 
 def test_a_burst_within_a_segment_is_not_taken_for_a_silence(frame, tmp_path):

@@ -18,7 +18,13 @@ def is_flat(weight: Floats, mean: Floats, m2: Floats) -> np.ndarray:
 
 
 def _either(is_first: Any, first: Any, second: Any) -> Any:
-    return np.where(is_first, first, second) if isinstance(is_first, np.ndarray) else first if is_first else second
+    return (
+        np.where(is_first, first, second)
+        if isinstance(is_first, np.ndarray)
+        else first
+        if is_first
+        else second
+    )
 
 
 @dataclass(frozen=True, eq=False)

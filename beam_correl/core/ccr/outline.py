@@ -17,7 +17,7 @@ class Outline:
 
     times: Ints  # when each run ends
     ticks: Ints
-    counts: Ints
+    counts: Ints | Floats
     sums: Floats
 
     @classmethod

@@ -57,6 +57,7 @@ class Summaries:
     entries: Sequence[Entry]
     load: Callable[[Entry], Ccr]
     whole_segments: bool = False
+    totals: Sequence[Entry] = ()  # each stands for a segment and all that are newer
 
     def cover(self, horizon: Length, until: int | None = None) -> Cover:
         """Ends at the last place by `until`, and begins at the place that brings it nearest `horizon` long.
@@ -78,7 +79,7 @@ class Summaries:
         if end <= max(first, self.entries[0].first):
             end = later
         start = self._start_near(first if horizon.is_duration else end - horizon.size, end)
-        ccrs = [self._cut(e, start, end) for e in self.entries if start < e.first + e.ticks and e.first < end]
+        ccrs = [self._cut(entry, start, end) for entry in self._fewest_entries(start, end)]
         bucket = self.options.bucket
         return Cover(ccrs, bucket.size if bucket and horizon.is_duration else None)
 
@@ -125,6 +126,12 @@ class Summaries:
         number = max(number, self.entries[0].first)
         before, after = self._places_around(number)
         return after if after - number < number - before and end - after >= _FEWEST_TICKS else before
+
+    def _fewest_entries(self, start: int, end: int) -> list[Entry]:
+        totals = [total for total in self.totals if start <= total.first and total.first + total.ticks == end]
+        longest = sorted(totals, key=lambda total: total.first)[:1]
+        stop = longest[0].first if longest else end
+        return [e for e in self.entries if start < e.first + e.ticks and e.first < stop] + longest
 
     def _cut(self, entry: Entry, start: int, end: int) -> Ccr:
         ccr = self.load(entry)

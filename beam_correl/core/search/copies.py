@@ -18,7 +18,9 @@ def originals(partition: Partition, penalty: Penalty, k_is_fixed: bool) -> Ints:
     """For each stream, the one that it copies, or itself. A near copy matters only if k may grow."""
     count = len(partition.labels)
     # Copies share a cluster and nearly a strength, so this order brings them together without n² pairs.
-    order = np.lexsort((partition.strengths.round(4), partition.labels)) if count > _BLOCK else np.arange(count)
+    order = (
+        np.lexsort((partition.strengths.round(4), partition.labels)) if count > _BLOCK else np.arange(count)
+    )
     blocks = [np.sort(order[start : start + _BLOCK + _BLOCK // 4]) for start in range(0, count, _BLOCK)]
     firsts = list(blocks)
     threshold = cache(lambda: _EXACT_COPY if k_is_fixed else _near(partition, penalty))

@@ -1,5 +1,6 @@
 """Streams in given clusters, and how well they sit there."""
 
+from abc import ABC, abstractmethod
 from functools import cached_property
 
 import numpy as np
@@ -16,15 +17,12 @@ def strength(own: Floats, square: Floats) -> Floats:
     return (own - 1) / np.sqrt(np.where(others > 1e-4, others, np.inf))
 
 
-class Grouping:
+class Grouping(ABC):
     """Streams with a cluster each, numbered from 0.
 
     `signs` is None when mirror images are far apart. Otherwise it holds +1 or -1 for each stream,
     which turns the stream to face its cluster.
     """
-
-    own: Floats  # each stream's summed correlation with its cluster's members, itself included
-    squares: Floats  # for each cluster, the sum of its members' `own`
 
     def __init__(self, labels: Ints, signs: Floats | None) -> None:
         self.labels, self.signs, self.sizes = labels, signs, np.bincount(labels)
@@ -33,9 +31,19 @@ class Grouping:
         self.k = len(self.sizes)
 
     @property
+    @abstractmethod
+    def own(self) -> Floats:
+        """Each stream's summed correlation with its cluster's members, itself included."""
+
+    @property
+    @abstractmethod
+    def squares(self) -> Floats:
+        """For each cluster, the sum of its members' `own`."""
+
+    @property
+    @abstractmethod
     def grand_square(self) -> float:
         """The sum of every stream's correlation with every stream, whatever their signs."""
-        raise NotImplementedError
 
     @cached_property
     def strengths(self) -> Floats:
@@ -54,12 +62,20 @@ class MatrixGrouping(Grouping):
         super().__init__(labels, signs)
         if len(streams) < len(correlations):
             correlations = correlations[streams][:, streams]
-        self._correlations, self._home = correlations, np.arange(len(labels)) * self.k + self.labels
+        self._correlations, home = correlations, np.arange(len(labels)) * self.k + self.labels
         membership = np.zeros((len(labels), self.k))
-        membership.put(self._home, 1.0 if signs is None else signs)
+        membership.put(home, 1.0 if signs is None else signs)
         self._dots = correlations @ membership  # of each stream with each cluster's sum
-        self.own = self._dots.take(self._home) if signs is None else self._dots.take(self._home) * signs
-        self.squares = np.bincount(self.labels, self.own)
+        self._own = self._dots.take(home) if signs is None else self._dots.take(home) * signs
+        self._squares = np.asarray(np.bincount(self.labels, self._own), np.float64)
+
+    @property
+    def own(self) -> Floats:
+        return self._own
+
+    @property
+    def squares(self) -> Floats:
+        return self._squares
 
     @cached_property
     def grand_square(self) -> float:
@@ -69,4 +85,4 @@ class MatrixGrouping(Grouping):
         """Whether k-means would move nothing."""
         lengths = np.sqrt(np.abs(self.squares) + TINY)
         offers = (self._dots if self.signs is None else np.abs(self._dots)) / lengths
-        return not np.count_nonzero(offers.T > self.own / lengths[self.labels] + TIE)
+        return not np.count_nonzero(self.own / lengths[self.labels] + TIE < offers.T)

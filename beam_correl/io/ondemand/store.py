@@ -13,6 +13,7 @@ from beam_correl.core.fold import Snapshot
 from beam_correl.core.ondemand.cover import Summaries
 from beam_correl.core.ondemand.cutter import Cutter
 from beam_correl.core.ondemand.model import Entry
+from beam_correl.core.ondemand.totals import running_totals
 from beam_correl.core.options import IndexOptions
 from beam_correl.core.time import Clock
 from beam_correl.io.checkpoint import Checkpoint, CheckpointFolder, Group
@@ -42,9 +43,9 @@ class Listing:
 class _Files(CheckpointFolder):
     """Takes and gives a job's checkpoints, and lays them out for queries."""
 
-    def __init__(self, root: Folder) -> None:
+    def __init__(self, root: Folder, with_totals: bool = False) -> None:
         super().__init__(root / "_summaries")
-        self._location, self._is_resumed = root.location, False
+        self._location, self._with_totals, self._is_resumed = root.location, with_totals, False
         # It starts every part's name, so an index that replaces another shares no file with it.
         self._identity = uuid4().hex[:8]
 
@@ -53,6 +54,7 @@ class _Files(CheckpointFolder):
         if "groups" not in progress:
             return  # a run is starting again; the old index serves until the new one is saved
         options = IndexOptions(**checkpoint.settings)
+        totals: dict[Group, list[Entry]] = {}
         for group, feed in progress.pop("groups").items():
             if not len(feed.history.times):
                 continue
@@ -62,9 +64,14 @@ class _Files(CheckpointFolder):
             for entry, ccr in Cutter(options, feed.cutter).provisional().items():
                 entries += (replace(entry, name=f"open{newest}"),)
                 parts[entries[-1].name] = ccr
+            if self._with_totals:
+                for at, ccr in running_totals([parts[entry.name] for entry in entries]).items():
+                    total = replace(Entry.of(entries[at].first, ccr), name=f"total{at}-{newest}")
+                    totals.setdefault(group, []).append(total)
+                    parts[total.name] = ccr
             listing = Listing(feed.clock, entries, f"feed{newest}")
             models[group] = Snapshot(listing, {f"{self._identity}-{name}": parts[name] for name in parts})
-        progress |= {"format": STORE_FORMAT, "identity": self._identity}
+        progress |= {"format": STORE_FORMAT, "identity": self._identity, "totals": totals}
         super().save(replace(checkpoint, progress=progress, models=models))
 
     def load(self, parts: bool = True) -> Checkpoint:
@@ -94,9 +101,10 @@ class _Files(CheckpointFolder):
 class StoreFolder(OutputFolder):
     """The store as a run's folder. Its only table is `rejected`, once a live record has been."""
 
-    def __init__(self, location: Location) -> None:
+    def __init__(self, location: Location, is_following: bool = False) -> None:
         super().__init__(location)
-        self.checkpoints = _Files(self.root)
+        # Every update outdates the running totals, and a follower's come too often to write them again.
+        self.checkpoints = _Files(self.root, with_totals=not is_following)
 
     def holds_results(self) -> bool:
         return self.checkpoints.exists()
@@ -112,8 +120,9 @@ class StoreFolder(OutputFolder):
 class StoreReader:
     """Each `read` sees the store as one update left it. Parts never change, so those loaded once are kept."""
 
-    def __init__(self, location: Location) -> None:
+    def __init__(self, location: Location, use_totals: bool = True) -> None:
         self.location, self._files = os.fspath(location), _Files(Folder(location))
+        self._use_totals = use_totals
         self._loaded: dict[str, Any] = {}
         if not self._files.exists():
             raise EmptyStoreError(f"{self.location} holds no index. Make one with `beam-correl index`.")
@@ -129,6 +138,7 @@ class StoreReader:
 
     def _groups(self, head: Checkpoint) -> dict[Group, Summaries]:
         options, identity = IndexOptions(**head.settings), head.progress["identity"]
+        totals = head.progress.get("totals", {}) if self._use_totals else {}
         current = {file for model in head.models.values() for file in model.parts.values()}
         self._loaded = loaded = {file: ccr for file, ccr in self._loaded.copy().items() if file in current}
 
@@ -139,7 +149,13 @@ class StoreReader:
             return loaded[file]
 
         groups = {
-            group: Summaries(options, model.head.clock, model.head.entries, partial(load, model))
+            group: Summaries(
+                options,
+                model.head.clock,
+                model.head.entries,
+                partial(load, model),
+                totals=totals.get(group, ()),
+            )
             for group, model in sorted(head.models.items(), key=lambda item: item[0] or "")
             if model.head.entries
         }
