@@ -17,7 +17,7 @@ from beam_correl.core.block import Batch
 from beam_correl.core.errors import InputError
 from beam_correl.core.options import IndexOptions, SearchOptions
 from beam_correl.core.time import Length, LengthLike
-from beam_correl.io.ahead import read_ahead
+from beam_correl.io.ahead import batches_ahead
 from beam_correl.io.checkpoint import Group
 from beam_correl.io.live.progress import with_held
 from beam_correl.io.ondemand.answers import Finding, answer_table, find, having
@@ -161,7 +161,7 @@ def index(
     with (
         opened(reading) as archive,
         open_run(StoreFolder(store), options.settings(), resume, overwrite) as run,
-        read_ahead(archive.batches()) as batches,
+        batches_ahead(archive.batches()) as batches,
     ):
         notes = fill_store(run, options, archive, reading.group_column is not None, batches)
     return Store(store, library if library in _LIBRARIES else None, notes)

@@ -9,7 +9,7 @@ from beam_correl.cli.startup import import_beam, progress_bar
 from beam_correl.cli.summary import print_summary
 from beam_correl.cli.text import printable
 from beam_correl.core.options import Options
-from beam_correl.io.ahead import read_ahead
+from beam_correl.io.ahead import batches_ahead
 from beam_correl.io.live.progress import with_held
 from beam_correl.io.outcome import Outcome
 from beam_correl.io.output import OutputFolder
@@ -41,7 +41,7 @@ def run(arguments: Namespace) -> None:
     with (
         open_archive(arguments.inputs, reading) as archive,
         open_run(output, options.settings(), arguments.resume, arguments.overwrite) as run,
-        read_ahead(archive.batches()) as batches,
+        batches_ahead(archive.batches()) as batches,
         progress_bar() as show_progress,
     ):
         import_beam()

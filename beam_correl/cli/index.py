@@ -10,7 +10,7 @@ from beam_correl.cli.startup import import_beam, progress_bar
 from beam_correl.cli.text import printable, wrapped
 from beam_correl.core.options import IndexOptions
 from beam_correl.core.series.sequencer import LiveOptions
-from beam_correl.io.ahead import read_ahead
+from beam_correl.io.ahead import batches_ahead
 from beam_correl.io.live.intake import Intake
 from beam_correl.io.live.loop import Follower
 from beam_correl.io.ondemand.store import EmptyStoreError, StoreFolder
@@ -44,7 +44,7 @@ def _from_archive(arguments: Namespace, options: IndexOptions, reading: ReadOpti
     with (
         open_archive(arguments.inputs, reading) as archive,
         _open_run(arguments, options) as run,
-        read_ahead(archive.batches()) as batches,
+        batches_ahead(archive.batches()) as batches,
         progress_bar() as show_progress,
     ):
         import_beam()

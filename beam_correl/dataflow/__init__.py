@@ -5,6 +5,7 @@ combine          fixed windows and the CombineFn: a CCR per segment
 fold             the stateful DoFn, which runs a model over items in order
 cluster, tables  CORREL-cluster from those parts, and its results
 legs, job        the same graph on a laptop, as successive runs with checkpoints
+tuning           what makes so short a run cheap
 """
 
 import logging

@@ -7,30 +7,21 @@ a series of legs, and the fold's models go from each to the next as snapshots.
 import copy
 import gc
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
-from apache_beam.runners.worker import statesampler
 from apache_beam.transforms.environments import EmbeddedPythonEnvironment
 from apache_beam.typehints.typehints import normalize
 
 from beam_correl.core.parallel import single_threaded_blas
 from beam_correl.dataflow.coders import passing_by_reference, run_in_progress
 from beam_correl.dataflow.fold import Action, Turn, Turns
+from beam_correl.dataflow.tuning import LegOptions, tuned_beam
 from beam_correl.io.checkpoint import Checkpoint, Group
 
 _TURNS = "turns"
-
-
-class _RememberedViews(PipelineOptions):
-    """Beam asks for a view of the options hundreds of times, and would build an argument parser for each."""
-
-    view_as = lru_cache(maxsize=64)(PipelineOptions.view_as)
 
 
 class Legs:
@@ -52,22 +43,23 @@ class Legs:
             for group, snapshot in checkpoint.models.items():
                 self._models[group] = Turn(group, checkpoint.sequences[group], Action.RESTORE, snapshot)
 
-        # Beam's DirectRunner would first try to download Prism; this is the runner that it falls back on.
-        self._options = _RememberedViews([], save_main_session=False)
-        pipeline = beam.Pipeline(FnApiRunner(), self._options)
-        source = pipeline | beam.Impulse() | beam.FlatMap(_emit).with_outputs(_TURNS, main="items")
-        source.items.element_type = beam.typehints.Tuple[beam.typehints.Optional[str], item_type]
-        source.turns.element_type = normalize(Turns)
-        outputs = graph(source.items, source.turns)
-        _ = outputs.results | "Results" >> beam.Map(_keep_result)
-        _ = outputs.snapshots | "Snapshots" >> beam.Map(_keep_snapshot)
-        # Building the graph takes longer than a short leg does, so it is done once.
-        self._graph = pipeline.to_runner_api(default_environment=EmbeddedPythonEnvironment.default())
+        self._options = LegOptions([], save_main_session=False)
+        with tuned_beam():
+            # Beam's DirectRunner would first try to download Prism; this is the runner that it falls back on.
+            pipeline = beam.Pipeline(FnApiRunner(), self._options)
+            source = pipeline | beam.Impulse() | beam.FlatMap(_emit).with_outputs(_TURNS, main="items")
+            source.items.element_type = beam.typehints.Tuple[beam.typehints.Optional[str], item_type]
+            source.turns.element_type = normalize(Turns)
+            outputs = graph(source.items, source.turns)
+            _ = outputs.results | "Results" >> beam.Map(_keep_result)
+            _ = outputs.snapshots | "Snapshots" >> beam.Map(_keep_snapshot)
+            # Building the graph takes longer than a short leg does, so it is done once.
+            self._graph = pipeline.to_runner_api(default_environment=EmbeddedPythonEnvironment.default())
 
     def run(self, items: Iterable[tuple[Group, Any]]) -> list[tuple[Group, Any]]:
         """One leg. `items` is read lazily, from within the graph."""
         leg = _Leg(items, self._sequence_after, self._models)
-        with passing_by_reference(leg), single_threaded_blas(), _prompt_bundle_ends():
+        with tuned_beam(), passing_by_reference(leg), single_threaded_blas():
             FnApiRunner().run_via_runner_api(copy.deepcopy(self._graph), self._options).wait_until_finish()
         if gc.get_freeze_count():  # then it is quick. The runner's cycles would hold on to the leg's arrays.
             gc.collect()
@@ -78,17 +70,6 @@ class Legs:
     def checkpoint(self, settings: dict[str, Any], progress: dict[str, Any]) -> Checkpoint:
         models = {group: turn.item for group, turn in self._models.items()}
         return Checkpoint(settings, progress, models, {g: turn.sequence for g, turn in self._models.items()})
-
-
-@contextmanager
-def _prompt_bundle_ends() -> Iterator[None]:
-    """A bundle ends only when Beam's sampling thread wakes, which takes up to 200 ms. No option sets that."""
-    sampler = statesampler.StateSampler
-    statesampler.StateSampler = partial(sampler, sampling_period_ms=5)
-    try:
-        yield
-    finally:
-        statesampler.StateSampler = sampler
 
 
 @dataclass

@@ -3,7 +3,6 @@
 import base64
 import json
 import re
-import zlib
 from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from zlib_ng import zlib_ng
 
 from beam_correl.core.errors import InputError
 from beam_correl.core.options import flag
@@ -148,7 +148,7 @@ def _packed(content: dict[str, Any]) -> bytes:
         return {"$array": array.dtype.name, "start": start, "stop": len(arrays)}
 
     text = json.dumps(content, default=place, separators=(",", ":")).encode()
-    return base64.b64encode(zlib.compress(len(text).to_bytes(4, "little") + text + arrays, 1))
+    return base64.b64encode(zlib_ng.compress(len(text).to_bytes(4, "little") + text + arrays, 2))
 
 
 def _plotly() -> bytes:
