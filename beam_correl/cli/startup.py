@@ -31,6 +31,7 @@ def import_beam() -> None:
     for name, stand_in in stand_ins.items():
         sys.modules.setdefault(name, stand_in)
     sys.setswitchinterval(0.0005)  # numpy's threads need the interpreter back often, and briefly
+    gc.set_threshold(20_000)  # a leg makes few cycles, and collects them when it ends
     try:
         with long_lived_objects():
             import_module("beam_correl.dataflow.job")

@@ -32,7 +32,7 @@ class Block:
         return len(self.times)
 
     def ticks(self, which: slice | Flags | Ints) -> "Block":
-        return replace(self, times=self.times[which], values=self.values[:, which])
+        return Block(self.times[which], self.streams, self.values[:, which], self.clock)
 
     def normalised(self) -> "Block":
         """Check a block that a user made, and put its streams and ticks in order."""
@@ -120,7 +120,11 @@ def has_values(values: Floats, axis: int) -> Flags:
 
 
 def select(names: Names, keep: Flags) -> Names:
-    return names if keep.all() else tuple(names[i] for i in np.flatnonzero(keep).tolist())
+    return (
+        names
+        if np.count_nonzero(keep) == len(keep)
+        else tuple(names[i] for i in np.flatnonzero(keep).tolist())
+    )
 
 
 def realign(values: np.ndarray, names: Names, onto: Names, fill: float) -> np.ndarray:

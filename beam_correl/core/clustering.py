@@ -118,7 +118,7 @@ def _medoids(partition: Grouping) -> Ints:
     labels, own = partition.labels, partition.own
     best, first = np.full(partition.k, -np.inf), np.full(partition.k, len(labels))
     np.maximum.at(best, labels, own)
-    candidates = np.flatnonzero(own >= (best - TIE * np.maximum(1, partition.sizes / 10))[labels])
+    candidates = (own >= (best - TIE * np.maximum(1, partition.sizes / 10))[labels]).nonzero()[0]
     np.minimum.at(first, labels[candidates], candidates)
     return first
 

@@ -26,7 +26,7 @@ def follow(
     sizes = np.bincount(labels).tolist()
     id_of = np.empty(len(sizes), np.int64)
     id_of[labels] = before
-    if sorted(id_of.tolist()) == sorted(old_sizes) and (id_of[labels] == before).all():
+    if sorted(id_of.tolist()) == sorted(old_sizes) and not np.count_nonzero(id_of[labels] != before):
         return id_of, []
     known = before >= 0
     pairs, counts = np.unique(before[known] * len(sizes) + labels[known], return_counts=True)

@@ -65,8 +65,10 @@ class Album:
 def sketch_window(window: Window, ccrs: Sequence[Ccr], result: WindowResult, accumulate: bool) -> Sketch:
     """`ccrs` are the window's segments. With `accumulate`, a curve is the running total of its changes."""
     chosen = _choose(result)
-    names = tuple(window.streams[i] for i in chosen.tolist())
-    rows = chosen if len(chosen) < len(window.streams) else slice(None)
+    rows: Which = slice(None)
+    names = window.streams
+    if len(chosen) < len(names):
+        rows, names = chosen, tuple(names[i] for i in chosen.tolist())
     pieces = [
         _outline(ccr, rows) if len(ccr.streams) == len(window.streams) else _outline_by_name(ccr, names)
         for ccr in ccrs
@@ -74,8 +76,7 @@ def sketch_window(window: Window, ccrs: Sequence[Ccr], result: WindowResult, acc
     times, ticks, counts, sums = (np.concatenate(part, axis=-1) for part in zip(*pieces, strict=True))
     starts = tick_starts((ticks.cumsum() - ticks) * POINTS_PER_HORIZON // ticks.sum())
     correlations = window.profile.among(rows)[np.tri(len(chosen), k=-1, dtype=bool)]
-    per_point = (np.add.reduceat(array, starts, axis=1, dtype=np.float64) for array in (counts, sums))
-    curves = _curves(*per_point, accumulate=accumulate)
+    curves = _curves(_per_point(counts, starts), _per_point(sums, starts), accumulate=accumulate)
     # Reading many values to draw it, or listing many streams beside it, counts against a sketch too.
     cost = max(curves.size + correlations.size, 2 * sums.size // 5, 3 * len(window.streams))
     return Sketch(
@@ -124,6 +125,12 @@ def _outline_by_name(ccr: Ccr, names: Names) -> tuple[np.ndarray, ...]:
     found = {name: row for row, name in places if ccr.streams[row : row + 1] == (name,)}
     times, ticks, *totals = _outline(ccr, np.array(list(found.values()), np.intp))
     return times, ticks, *(realign(total, tuple(found), names, 0) for total in totals)
+
+
+def _per_point(columns: np.ndarray, starts: Ints) -> Floats:
+    if len(starts) == columns.shape[1]:
+        return columns.astype(np.float64, copy=False)
+    return np.add.reduceat(columns, starts, axis=1, dtype=np.float64)
 
 
 def _curves(counts: Floats, sums: Floats, *, accumulate: bool) -> Ints:

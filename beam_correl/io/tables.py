@@ -105,8 +105,14 @@ def to_table(table: str, results: Sequence[GroupResult], clock: Clock, grouped: 
 
 
 def row_count(table: str, result: WindowResult) -> int:
-    counts = {"windows": 1, "clusters": len(result.clusters.id), "events": len(result.events)}
-    return counts.get(table, len(result.assignments.streams))
+    match table:
+        case "windows":
+            return 1
+        case "clusters":
+            return len(result.clusters.id)
+        case "events":
+            return len(result.events)
+    return len(result.assignments.streams)
 
 
 def rejected_table(records: Sequence[Rejected], grouped: bool) -> pa.Table:
@@ -122,7 +128,8 @@ def _assignments(windows: list[WindowResult]) -> tuple[list[int], Columns]:
         for name in ("cluster", "correlation", "strength", "recent")
     }
     columns["cluster"] = _ids(columns["cluster"])
-    columns["stream"] = _named(windows, [np.arange(len(one.streams)) for one in each])
+    every = np.arange(max(len(one.streams) for one in each))
+    columns["stream"] = _named(windows, [every[: len(one.streams)] for one in each])
     columns["medoid"] = _named(windows, [one.medoid for one in each])
     columns["status"] = _names(STATUS_NAMES).take(_ids(np.concatenate([one.status for one in each])))
     return [len(one.streams) for one in each], columns
@@ -174,7 +181,7 @@ def _named(windows: list[WindowResult], indices: list[np.ndarray]) -> pa.Array:
     lists: list[Names] = []
     offset, shifted = 0, []
     for window, index in zip(windows, indices, strict=True):
-        if not lists or lists[-1] != window.assignments.streams:
+        if not lists or (lists[-1] is not (names := window.assignments.streams) and lists[-1] != names):
             offset += len(lists[-1]) if lists else 0
             lists.append(window.assignments.streams)
         shifted.append(np.where(index < 0, -1, index + offset) if offset else index)

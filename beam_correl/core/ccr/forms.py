@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from beam_correl.core.arrays import Floats, Ints
+from beam_correl.core.arrays import Floats, Ints, has_nan
 from beam_correl.core.block import Block, Names, concatenate, has_values, positions, realign, select, union
 from beam_correl.core.ccr.measure import Centred, all_pairs
 from beam_correl.core.ccr.moments import Moments
@@ -126,8 +126,8 @@ class DenseCcr:
         """The outline; failing that, a single run."""
         if self.outline:
             return self.outline
-        counts, means = (self.moments.own(a)[:, None] for a in (self.moments.count, self.moments.mean))
-        return Outline(np.array([self.end]), np.array([self.ticks]), counts, counts * means)
+        count, _, mean, _, _ = self.moments.own()
+        return Outline(np.array([self.end]), np.array([self.ticks]), count[:, None], (count * mean)[:, None])
 
     def followed_by(self, later: "DenseCcr") -> "DenseCcr":
         streams = union([self.streams, later.streams])
@@ -183,7 +183,7 @@ def roughness(values: Floats, weights: Floats) -> Floats:
     np.square(steps, out=steps)
     result = np.empty((len(values), 2))
     result[:, 0], result[:, 1] = steps @ weights[1:], weights[1:].sum()
-    if np.isnan(result[:, 0]).any():
+    if has_nan(result):
         result[:, 0], result[:, 1] = np.fmax(steps, 0) @ weights[1:], (steps == steps) @ weights[1:]
     return result
 
@@ -199,7 +199,7 @@ def dense_is_cheaper(streams: int, ticks: int, segments_per_horizon: int) -> boo
 
 def summarise(block: Block, fading: Fading, segments_per_horizon: int, form: str | None = None) -> Ccr:
     """A block's CCR, in the cheaper form unless `form` says "dense" or "factor"."""
-    if np.isnan(block.values[:, 0]).any():
+    if has_nan(block.values[:, 0]):
         is_present = has_values(block.values, axis=1)
         if not is_present.all():
             block = replace(block, streams=select(block.streams, is_present), values=block.values[is_present])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beam_correl.core.arrays import Flags, Floats
+from beam_correl.core.arrays import Flags, Floats, has_nan
 from beam_correl.core.ccr.moments import SMALLEST, Moments, is_flat
 from beam_correl.core.parallel import row_chunks
 
@@ -28,7 +28,7 @@ class Centred:
         total, gaps = values @ weights, None
         is_faded = weights[0] != 1 or weights[-1] != 1
         count, weight = np.full(len(values), float(len(weights))), np.full(len(values), weights.sum())
-        if np.isnan(total).any():
+        if has_nan(total):
             values, missing = values.copy(), np.isnan(values)
             gaps = np.flatnonzero(missing)
             values.ravel()[gaps] = 0

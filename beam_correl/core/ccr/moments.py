@@ -56,10 +56,19 @@ class Moments:
     def partner(self, array: Floats) -> Floats:
         return array.T if self.is_square else array[::-1]
 
-    def own(self, array: Floats) -> Floats:
-        """Of one of a square's arrays, each stream's entry beside itself."""
+    def own(self) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+        """Of a square, each stream's `count`, `weight`, `mean`, `fine` and `m2` beside itself."""
+        if not self.is_whole:
+            count, weight, mean, fine, m2 = (array.diagonal() for array in self.arrays()[:5])
+            return count, weight, mean, fine, m2
         size = len(self.cross)
-        return array.diagonal() if array.shape[1] == size else array[:, 0].repeat(size // len(array))
+        return (
+            self.count.repeat(size),
+            self.weight.repeat(size),
+            self.mean[:, 0],
+            self.fine[:, 0],
+            self.m2[:, 0],
+        )
 
     def faded(self, factor: float) -> "Moments":
         if factor == 1:

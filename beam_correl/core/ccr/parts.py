@@ -93,7 +93,7 @@ class DensePart:
     @cached_property
     def profile(self) -> Profile:
         square = self._ccr.moments
-        count, weight, mean, fine, m2 = map(square.own, square.arrays()[:5])
+        count, weight, mean, fine, m2 = square.own()
         m2 = m2 * ~is_flat(weight, mean, m2)
         cross = square.cross
         if not square.is_whole:  # move from each pair's means to each stream's own

@@ -74,9 +74,9 @@ def pooled(weights: Floats, means: Floats) -> tuple[Floats, Floats, Floats]:
 def normalised(cross: Floats, m2: Floats) -> Floats:
     """Co-moments as a matrix of correlations, with enough on its diagonal to be factorised."""
     scale = inverse_root(m2)
-    correlations = cross * scale[:, None]
-    correlations *= scale
-    correlations.flat[:: len(scale) + 1] = 1 + _JITTER
+    correlations = np.dot(scale[:, None], scale[None])  # quicker than broadcasting
+    correlations *= cross
+    correlations.ravel()[:: len(scale) + 1] = 1 + _JITTER
     return correlations
 
 

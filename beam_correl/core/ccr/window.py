@@ -68,14 +68,11 @@ class Window:
 
     def autocorrelations(self, streams: Ints | slice) -> Floats:
         """At a lag of one tick. Von Neumann's estimate needs no mean, so it adds up across segments."""
-        parts = (
-            part.roughness(streams) * factor for part, factor in zip(self._parts, self._factors, strict=True)
-        )
-        steps, step_weight = reduce(np.add, parts).T
-        expected = (
-            2 * step_weight * self.profile.m2[streams] / np.maximum(self.profile.weight[streams], SMALLEST)
-        )
-        return (expected > 0) * (1 - np.minimum(steps, 2 * expected) / np.maximum(expected, SMALLEST))
+        profile, total = self.profile, self._parts[-1].roughness(streams)
+        for part, factor in zip(self._parts[:-1], self._factors, strict=False):
+            total = total + part.roughness(streams) * factor
+        expected = 2 * total[:, 1] * profile.m2[streams] / (profile.weight[streams] + SMALLEST)
+        return (expected - np.minimum(total[:, 0], 2 * expected)) / (expected + SMALLEST)
 
     def jumpy_streams(self) -> Names:
         """The streams whose variance is mostly one tick, such as a stock split."""
@@ -86,18 +83,24 @@ class Window:
 
     def correlations(self, streams: Ints, partners: Ints) -> Floats:
         """Weighted Pearson for each pair, over the ticks at which both have a value; NaN if undefined."""
-        result = np.empty(len(streams))
-        is_plain = np.zeros(len(streams), bool)
-        if (is_exact := self.profile.is_exact) is not None and self.ticks >= 3:
-            is_plain = is_exact[streams] & is_exact[partners]
+        is_exact = self.profile.is_exact
+        if is_exact is None or self.ticks < 3:
+            result = self._from_moments(streams, partners)
+        elif np.count_nonzero(is_exact) == len(is_exact):
+            result = self._dot_products(streams, partners)
+        else:
+            result, is_plain = np.empty(len(streams)), is_exact[streams] & is_exact[partners]
             result[is_plain] = self._dot_products(streams[is_plain], partners[is_plain])
-        if not is_plain.all():
-            pairs = streams[~is_plain], partners[~is_plain]
-            moments = (
-                part.moments(*pairs).faded(f) for part, f in zip(self._parts, self._factors, strict=True)
-            )
-            result[~is_plain] = reduce(Moments.merged, moments).correlations()
-        return np.where((streams == partners) & ~np.isnan(result), 1.0, result)
+            result[~is_plain] = self._from_moments(streams[~is_plain], partners[~is_plain])
+        result[(streams == partners) & (result > 0)] = 1
+        return result
+
+    def _from_moments(self, streams: Ints, partners: Ints) -> Floats:
+        if not len(streams):
+            return np.empty(0)
+        parts = zip(self._parts, self._factors, strict=True)
+        moments = (part.moments(streams, partners).faded(factor) for part, factor in parts)
+        return reduce(Moments.merged, moments).correlations()
 
     def _dot_products(self, streams: Ints, partners: Ints) -> Floats:
         """Without gaps the profile is enough: summed in float64, its vectors' rounding costs under 5e-7."""

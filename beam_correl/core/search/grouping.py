@@ -13,8 +13,10 @@ TINY = 1e-12
 
 def strength(own: Floats, square: Floats) -> Floats:
     """Correlation with the other members' mean, from the dot with the cluster's sum and that sum's square."""
-    others = square - 2 * own + 1
-    return (own - 1) / np.sqrt(np.where(others > 1e-4, others, np.inf))
+    with_others = own - 1
+    others = square - own - with_others
+    others[others <= 1e-4] = np.inf
+    return with_others / np.sqrt(others)
 
 
 class Grouping(ABC):
@@ -51,7 +53,10 @@ class Grouping(ABC):
 
     def reported_strengths(self) -> Floats:
         """A lone stream has none."""
-        return np.where(self.sizes[self.labels] > 1, within_one(self.strengths), np.nan)
+        strengths = within_one(self.strengths)
+        if 1 in self.sizes.tolist():
+            strengths[self.sizes[self.labels] == 1] = np.nan
+        return strengths
 
 
 class MatrixGrouping(Grouping):
@@ -65,7 +70,7 @@ class MatrixGrouping(Grouping):
         self._correlations, home = correlations, np.arange(len(labels)) * self.k + self.labels
         membership = np.zeros((len(labels), self.k))
         membership.put(home, 1.0 if signs is None else signs)
-        self._dots = correlations @ membership  # of each stream with each cluster's sum
+        self._dots = correlations.dot(membership)  # of each stream with each cluster's sum
         self._own = self._dots.take(home) if signs is None else self._dots.take(home) * signs
         self._squares = np.asarray(np.bincount(self.labels, self._own), np.float64)
 
