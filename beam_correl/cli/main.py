@@ -6,7 +6,7 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 from importlib import import_module
 
-from beam_correl.cli.startup import long_lived_objects
+from beam_correl.cli.imports import long_lived_objects
 from beam_correl.core.errors import InputError
 
 # Each is a module of this package with `add_arguments` and `run`, imported only when it is the one asked for.

@@ -5,51 +5,16 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from types import ModuleType
-from typing import Any
 
-# Beam loads these for connectors that a local run never uses. It does without the first kind if they are
-# not installed; the second it only needs later, if at all.
-_OPTIONAL = ("pandas", "boto3", "pymongo", "bson")
-_DEFERRED = ("httplib2", "requests", "yaml")
-
-
-class _Deferred(ModuleType):
-    """Stands in for a module, and imports it at the first use."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        if sys.modules.get(self.__name__) is self:
-            del sys.modules[self.__name__]
-        return getattr(import_module(self.__name__), name)
+from beam_correl.cli.imports import long_lived_objects, without_unused_libraries
 
 
 def import_beam() -> None:
-    """For a local run. On a small job this is a good part of the time, so it is kept short."""
-    stand_ins: dict[str, Any] = dict.fromkeys(_OPTIONAL) | {name: _Deferred(name) for name in _DEFERRED}
-    for name, stand_in in stand_ins.items():
-        sys.modules.setdefault(name, stand_in)
+    """For a local run, to which it also suits the interpreter."""
     sys.setswitchinterval(0.0005)  # numpy's threads need the interpreter back often, and briefly
     gc.set_threshold(20_000)  # a leg makes few cycles, and collects them when it ends
-    try:
-        with long_lived_objects():
-            import_module("beam_correl.dataflow.job")
-    finally:
-        for name, stand_in in stand_ins.items():
-            if sys.modules.get(name) is stand_in:
-                del sys.modules[name]
-
-
-@contextmanager
-def long_lived_objects() -> Iterator[None]:
-    """For imports. Nothing that they make is garbage, yet collections would walk it again and again."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
+    with long_lived_objects(), without_unused_libraries():
+        import_module("beam_correl.dataflow.job")
 
 
 @contextmanager

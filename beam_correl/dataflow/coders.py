@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from typing import Any
 
 import apache_beam as beam
@@ -13,6 +13,7 @@ from beam_correl.core.block import Block, Rows
 from beam_correl.core.results import WindowResult
 from beam_correl.core.series.segmenter import Segment
 from beam_correl.io import codec
+from beam_correl.io.codec import stored_fields
 
 _TOKEN_BYTES = 8
 _SAMPLED_ITEMS = 64
@@ -66,9 +67,11 @@ def _size(value: Any) -> int:
         return _size(list(value)) + _size(list(value.values()))
     if isinstance(value, tuple | list):  # a long one, such as the streams' names, is sampled
         sample = value[:: len(value) // _SAMPLED_ITEMS + 1]
-        return sum(map(_size, sample)) * len(value) // max(1, len(sample))
+        are_names = set(map(type, sample)) == {str}
+        size = sum(map(len, sample)) + 3 * len(sample) if are_names else sum(map(_size, sample))
+        return size * len(value) // max(1, len(sample))
     if is_dataclass(value):
-        return sum(_size(getattr(value, f.name)) for f in fields(value) if f.metadata.get("stored", True))
+        return sum(_size(getattr(value, name)) for name in stored_fields(value))
     return 8
 
 

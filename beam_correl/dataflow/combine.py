@@ -13,7 +13,7 @@ from beam_correl.core.model import SegmentCcr
 from beam_correl.core.options import Options
 from beam_correl.core.series.segmenter import Place, Segment
 from beam_correl.dataflow.coders import ValueCoder, register
-from beam_correl.dataflow.fold import Action, Turn, Turns
+from beam_correl.dataflow.fold import Action, Turn
 
 register(DenseCcr, FactorCcr)
 
@@ -58,7 +58,7 @@ class CcrCombineFn(beam.CombineFn):
 
 
 class _CombineEach(beam.CombineFn):
-    """Runs a `CcrCombineFn` for each of a window's pieces of segments, and gives their `Turns`."""
+    """Runs a `CcrCombineFn` for each of a window's pieces of segments, and gives their turns as one."""
 
     def __init__(self, combiner: CcrCombineFn) -> None:
         super().__init__()
@@ -80,14 +80,15 @@ class _CombineEach(beam.CombineFn):
         return merged
 
     def extract_output(self, each: _Accumulators) -> Any:
-        return [_turn(piece, self._combiner.extract_output(each[piece])) for piece in sorted(each)]
+        turns = [_turn(piece, self._combiner.extract_output(each[piece])) for piece in sorted(each)]
+        return Turn(turns[0].group, turns[0].sequence, Action.SEVERAL, turns)
 
     def get_accumulator_coder(self) -> beam.coders.Coder:
         return ValueCoder()
 
 
 class SummariseSegments(beam.PTransform):
-    """(group, Segment) → `Turns` that hold the segments' CCRs. `join_pieces` makes one of several."""
+    """(group, Segment) → `Turn`s that hold the segments' CCRs. `join_pieces` makes one of several."""
 
     def __init__(self, options: Options) -> None:
         super().__init__()
@@ -99,7 +100,7 @@ class SummariseSegments(beam.PTransform):
             # The sequencer has closed the window already, by the payload's time. A second window, by Beam's
             # time, would drop a segment that a late element completes, and the fold would wait for ever.
             return segments | "Ccr" >> beam.FlatMap(_live_turns, combiner, per_horizon).with_output_types(
-                Turns
+                Turn
             )
         stamp = beam.FlatMap(_stamped_blocks, per_horizon)
         ccrs = (
@@ -109,8 +110,8 @@ class SummariseSegments(beam.PTransform):
             | "Ccr" >> beam.CombinePerKey(_CombineEach(combiner))
         )
         # CombinePerKey ignores an output hint.
-        ccrs.element_type = normalize(tuple[_Key, Turns])
-        turns = ccrs | "Turns" >> beam.MapTuple(lambda _, turns: turns).with_output_types(Turns)
+        ccrs.element_type = normalize(tuple[_Key, Turn])
+        turns = ccrs | "Turns" >> beam.MapTuple(lambda _, turn: turn).with_output_types(Turn)
         return turns | "Global" >> beam.WindowInto(window.GlobalWindows())
 
 
@@ -140,8 +141,8 @@ def _stamped_blocks(element: tuple[str | None, Segment], per_horizon: int) -> It
 
 def _live_turns(
     element: tuple[str | None, Segment], combiner: CcrCombineFn, per_horizon: int
-) -> Iterator[Turns]:
-    return ([_turn(piece, combiner.apply(blocks))] for piece, blocks in _pieces(element, per_horizon))
+) -> Iterator[Turn]:
+    return (_turn(piece, combiner.apply(blocks)) for piece, blocks in _pieces(element, per_horizon))
 
 
 def _turn(piece: _Piece, ccr: Any) -> Turn:

@@ -31,6 +31,7 @@ class Action(IntEnum):
     PREVIEW = 1
     SAVE = 2  # put a RESTORE turn on the SNAPSHOTS output
     STEP = 3
+    SEVERAL = 4  # the item is a list of turns, which travel together so that state is written once for all
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +46,6 @@ class Turn:
 
 
 register(Turn)
-
-# One group's turns that travel as one element, so that the fold writes its state once for all of them.
-Turns = list[Turn]
 
 
 @dataclass(eq=False)
@@ -67,7 +65,7 @@ class Cursor:
 
 
 class OrderedFold(beam.PTransform):
-    """`Turns` → `.results`, which holds (group, result), and `.snapshots`. `join` makes an item of its pieces."""
+    """Turns → `.results`, which holds (group, result), and `.snapshots`. `join` makes an item of its pieces."""
 
     def __init__(self, make_model: Callable[[], Model], result_type: type, join: Join = list) -> None:
         super().__init__()
@@ -76,7 +74,7 @@ class OrderedFold(beam.PTransform):
     def expand(self, turns: beam.PCollection) -> Any:
         outputs = (
             turns
-            | "ByGroup" >> beam.Map(_keyed).with_output_types(tuple[str, Turns])
+            | "ByGroup" >> beam.Map(lambda turn: (repr(turn.group), turn)).with_output_types(tuple[str, Turn])
             | "Fold"
             >> beam.ParDo(_FoldFn(self._make_model, self._join)).with_outputs(SNAPSHOTS, main="results")
         )
@@ -103,17 +101,17 @@ class _FoldFn(beam.DoFn):
 
     def process(
         self,
-        element: tuple[str, Turns],
+        element: tuple[str, Turn],
         cursor_state: Any = beam.DoFn.StateParam(CURSOR),
         early: Any = beam.DoFn.StateParam(EARLY),
         head: Any = beam.DoFn.StateParam(HEAD),
         parts: Any = beam.DoFn.StateParam(PARTS),
         more_parts: Any = beam.DoFn.StateParam(MORE_PARTS),
     ) -> Iterator[Any]:
-        key, turns = element
+        key, arrival = element
         cursor: Cursor = cursor_state.read() or Cursor()
         state, model = SnapshotState(cursor.shelves, head, (parts, more_parts)), None
-        for turn in turns:
+        for turn in arrival.item if arrival.action == Action.SEVERAL else [arrival]:
             for due in self._in_order(turn, cursor, early):
                 model = model or self._model(key, cursor, state)
                 yield from _act(model, due, cursor)
@@ -146,10 +144,6 @@ class _FoldFn(beam.DoFn):
             if cursor.next:
                 model.restore(state.load())
         return model
-
-
-def _keyed(turns: Turns) -> tuple[str, Turns]:
-    return repr(turns[0].group), turns
 
 
 def _act(model: Model, turn: Turn, cursor: Cursor) -> Iterator[Any]:

@@ -13,11 +13,10 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.transforms.environments import EmbeddedPythonEnvironment
-from apache_beam.typehints.typehints import normalize
 
 from beam_correl.core.parallel import single_threaded_blas
 from beam_correl.dataflow.coders import passing_by_reference, run_in_progress
-from beam_correl.dataflow.fold import Action, Turn, Turns
+from beam_correl.dataflow.fold import Action, Turn
 from beam_correl.dataflow.tuning import LegOptions, tuned_beam
 from beam_correl.io.checkpoint import Checkpoint, Group
 
@@ -43,13 +42,13 @@ class Legs:
             for group, snapshot in checkpoint.models.items():
                 self._models[group] = Turn(group, checkpoint.sequences[group], Action.RESTORE, snapshot)
 
-        self._options = LegOptions([], save_main_session=False)
+        self._options = LegOptions([], save_main_session=False, disable_beartype=True)
         with tuned_beam():
             # Beam's DirectRunner would first try to download Prism; this is the runner that it falls back on.
             pipeline = beam.Pipeline(FnApiRunner(), self._options)
             source = pipeline | beam.Impulse() | beam.FlatMap(_emit).with_outputs(_TURNS, main="items")
             source.items.element_type = beam.typehints.Tuple[beam.typehints.Optional[str], item_type]
-            source.turns.element_type = normalize(Turns)
+            source.turns.element_type = Turn
             outputs = graph(source.items, source.turns)
             _ = outputs.results | "Results" >> beam.Map(_keep_result)
             _ = outputs.snapshots | "Snapshots" >> beam.Map(_keep_snapshot)
@@ -87,13 +86,13 @@ def _emit(_: bytes) -> Iterator[Any]:
     try:
         for group, item in leg.items:
             if group not in reached and group in leg.models:
-                yield beam.TaggedOutput(_TURNS, [leg.models[group]])
+                yield beam.TaggedOutput(_TURNS, leg.models[group])
             reached[group] = leg.sequence_after(item)
             yield group, item
     except Exception as error:  # raised again outside Beam, which would rewrite its message
         leg.failure = error
     for group, sequence in reached.items():
-        yield beam.TaggedOutput(_TURNS, [Turn(group, sequence, Action.SAVE)])
+        yield beam.TaggedOutput(_TURNS, Turn(group, sequence, Action.SAVE))
 
 
 def _keep_result(result: tuple[Group, Any]) -> None:

@@ -8,7 +8,7 @@ import apache_beam as beam
 
 from beam_correl.core.errors import InputError
 from beam_correl.dataflow.coders import register
-from beam_correl.dataflow.fold import Action, OrderedFold, Turn, Turns
+from beam_correl.dataflow.fold import Action, OrderedFold, Turn
 from beam_correl.dataflow.legs import Legs
 from beam_correl.io.checkpoint import Group
 from beam_correl.records import NOISE, StreamClusterer
@@ -98,14 +98,14 @@ def learn_locally(
 
 def _learn(model: StreamClusterer, batches: beam.PCollection, turns: beam.PCollection | None = None) -> Any:
     """(group, RecordBatch) → the fold's outputs. `turns` restores and saves its models."""
-    steps = batches | "Turns" >> beam.MapTuple(_step).with_output_types(Turns)
+    steps = batches | "Turns" >> beam.MapTuple(_turn).with_output_types(Turn)
     if turns is not None:
         steps = (steps, turns) | beam.Flatten()
     return steps | OrderedFold(partial(RecordModel, model), Clustering)
 
 
-def _step(group: Group, batch: RecordBatch) -> Turns:
-    return [Turn(group, batch.sequence, Action.STEP, batch, batch.records.nbytes)]
+def _turn(group: Group, batch: RecordBatch) -> Turn:
+    return Turn(group, batch.sequence, Action.STEP, batch, batch.records.nbytes)
 
 
 def _bucketed(element: Any) -> tuple[_Bucket, Any]:

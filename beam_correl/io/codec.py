@@ -60,6 +60,19 @@ def decode(data: bytes | memoryview, source: str = "The data") -> Any:
     )
 
 
+def stored_fields(value: Any) -> list[str]:
+    """Of a named tuple or a dataclass."""
+    kind: Any = type(value)
+    return _stored_fields(kind)
+
+
+@cache
+def _stored_fields(kind: Any) -> list[str]:
+    return list(getattr(kind, "_fields", ())) or [
+        f.name for f in fields(kind) if f.metadata.get("stored", True)
+    ]
+
+
 def _name(kind: type) -> str:
     if not kind.__module__.startswith(_PACKAGE):
         raise TypeError(f"cannot store a {kind.__name__}")
@@ -98,10 +111,7 @@ def _flatten(value: Any, arrays: list[np.ndarray]) -> Any:
         return [type(value).__name__, [_flatten(item, arrays) for item in value]]
     if isinstance(value, dict):
         return ["dict", [[_flatten(key, arrays), _flatten(item, arrays)] for key, item in value.items()]]
-    name = _name(type(value))
-    names = getattr(value, "_fields", None) or [
-        f.name for f in fields(value) if f.metadata.get("stored", True)
-    ]
+    name, names = _name(type(value)), stored_fields(value)
     return ["new", name, [], {field: _flatten(getattr(value, field), arrays) for field in names}]
 
 

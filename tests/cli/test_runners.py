@@ -44,6 +44,24 @@ def test_the_local_runner_refuses_unknown_options_and_accepts_beams(command, job
     assert "Wrote 3 windows" in command(*job, "--runner", "DirectRunner", "--job_name", "mine")
 
 
+def test_libraries_that_a_local_run_leaves_out_still_work_afterwards(tmp_path):
+    planted([3, 3], 90).to_parquet(tmp_path / "in.parquet")
+    code = """
+import sys
+from beam_correl.cli.main import main
+assert main(["cluster", sys.argv[1] + "/in.parquet", "--horizon=60", "--output", sys.argv[1] + "/out"]) == 0
+assert not {"pandas", "httplib2", "requests", "yaml", "beartype.door"} & set(sys.modules)
+
+from apache_beam.internal.http_client import get_new_http
+from apache_beam.typehints.typehints import is_consistent_with
+import httplib2, pandas
+assert isinstance(get_new_http(), httplib2.Http)
+assert is_consistent_with(bool, int) and not is_consistent_with(str, int)
+assert not is_consistent_with(3, int)  # beartype raises its own error, which Beam catches
+"""
+    subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
+
+
 def test_a_local_run_checks_its_input_without_beam(tmp_path):
     code = "import sys; from beam_correl.cli.main import main; main(sys.argv[1:]); print('apache_beam' in sys.modules)"
     words = [

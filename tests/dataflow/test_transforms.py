@@ -133,7 +133,8 @@ def test_the_fold_takes_shuffled_and_repeated_turns_once_each_in_order(seed, cac
         Turn(group, i, Action.STEP, i, nbytes=1) for group in ("a", None) for i in [*range(30), 3, 17, 29]
     ]
     random.Random(seed).shuffle(turns)
-    elements = [list(run) for _, run in groupby(turns, lambda turn: turn.group)]
+    runs = [list(run) for _, run in groupby(turns, lambda turn: turn.group)]
+    elements = [Turn(run[0].group, 0, Action.SEVERAL, run) if len(run) > 1 else run[0] for run in runs]
     expected = [(group, tuple(range(max(0, i - 2), i + 1))) for group in ("a", None) for i in range(30)]
     with beam.Pipeline(FnApiRunner()) as pipeline:
         outputs = pipeline | beam.Create(elements, reshuffle=False) | OrderedFold(LastThree, object)
