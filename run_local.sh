@@ -36,6 +36,7 @@ install() {
 if [[ ${1:-} == test ]]; then
     install dev
     cd "$project"
+    (($# > 1)) || set -- test -n auto --maxprocesses 4
     exec "$venv/bin/python" -m pytest "${@:2}"
 fi
 

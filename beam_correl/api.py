@@ -2,18 +2,18 @@
 
 import html
 import os
-import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from beam_correl.core.errors import InputError
+from beam_correl.core.declare import refuse_unknown, take_options
 from beam_correl.core.options import Options
 from beam_correl.dataflow.job import LocalJob
 from beam_correl.io.checkpoint import Checkpoint
+from beam_correl.io.frames import converted, library_of
 from beam_correl.io.neighbourhood import neighbour_rows
 from beam_correl.io.outcome import Outcome
 from beam_correl.io.sources import ReadOptions, open_table
@@ -50,7 +50,7 @@ class Result:
         rows, _ = neighbour_rows(
             self._checkpoint, stream, top, [match] if isinstance(match, str) else match, group
         )
-        return _like(self.latest, pa.Table.from_pylist(rows))
+        return converted(pa.Table.from_pylist(rows), library_of(self.latest))
 
     def save_report(
         self,
@@ -96,11 +96,8 @@ def cluster(frame: Any, options: Options | None = None, **settings: Any) -> Resu
         result = beam_correl.cluster(prices, horizon=252, transform="log-return")
         result.latest.groupby("cluster").stream.agg(list)
     """
-    read_options = ReadOptions(
-        **{f.name: settings.pop(f.name) for f in fields(ReadOptions) if f.name in settings}
-    )
-    if unknown := sorted(settings.keys() - {field.name for field in fields(Options)}):
-        raise InputError(f"Unknown option: {', '.join(unknown)}.")
+    read_options = take_options(settings, ReadOptions)
+    refuse_unknown(settings, Options)
     options = Options(**{"horizon": None, **(options.settings() if options else {}), **settings})
     job, outcome, grouped = LocalJob(options), Outcome(options), read_options.group_column is not None
     pieces: dict[str, list[pa.Table]] = {table: [] for table in TABLES}
@@ -113,12 +110,5 @@ def cluster(frame: Any, options: Options | None = None, **settings: Any) -> Resu
         notes = archive.notes + outcome.notes(job.feed)
     arrow, checkpoint = {table: pa.concat_tables(some) for table, some in pieces.items()}, job.checkpoint()
     source = Source.of_tables(arrow, checkpoint, RunRecord.of(outcome, read_options, notes))
-    tables = {table: _like(frame, rows) for table, rows in arrow.items()}
+    tables = {table: converted(rows, library_of(frame)) for table, rows in arrow.items()}
     return Result(**tables, options=options, notes=notes, _checkpoint=checkpoint, _source=source)
-
-
-def _like(frame: Any, table: pa.Table) -> Any:
-    library = type(frame).__module__.partition(".")[0]
-    if library == "polars":
-        return sys.modules["polars"].from_arrow(table)
-    return table.to_pandas() if hasattr(frame, "iloc") else table

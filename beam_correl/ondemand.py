@@ -5,7 +5,7 @@ Only `index` imports Beam.
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property, partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -14,11 +14,13 @@ from typing import Any
 import pyarrow as pa
 
 from beam_correl.core.block import Batch
+from beam_correl.core.declare import refuse_unknown, take_options
 from beam_correl.core.errors import InputError
 from beam_correl.core.options import IndexOptions, SearchOptions
 from beam_correl.core.time import Length, LengthLike
 from beam_correl.io.ahead import batches_ahead
 from beam_correl.io.checkpoint import Group
+from beam_correl.io.frames import LIBRARIES, converted, library_of
 from beam_correl.io.live.progress import with_held
 from beam_correl.io.ondemand.answers import Finding, answer_table, find, having
 from beam_correl.io.ondemand.store import Location, StoreFolder, StoreReader
@@ -26,8 +28,6 @@ from beam_correl.io.outcome import counted
 from beam_correl.io.run import Run, open_run
 from beam_correl.io.sources import Archive, ReadOptions, open_archive, open_table
 from beam_correl.io.tables import time_type
-
-_LIBRARIES = ("pandas", "polars", "pyarrow")
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,15 +39,15 @@ class Answer:
 
     @cached_property
     def assignments(self) -> Any:
-        return _converted(answer_table("assignments", self.findings), self.library)
+        return converted(answer_table("assignments", self.findings), self.library)
 
     @cached_property
     def clusters(self) -> Any:
-        return _converted(answer_table("clusters", self.findings), self.library)
+        return converted(answer_table("clusters", self.findings), self.library)
 
     @cached_property
     def windows(self) -> Any:
-        return _converted(answer_table("windows", self.findings), self.library)
+        return converted(answer_table("windows", self.findings), self.library)
 
     def correlations(self, streams: str | Sequence[str] = ()) -> Any:
         """The matrix of the streams with these names or patterns; by default, of all.
@@ -58,7 +58,7 @@ class Answer:
             raise InputError("A matrix is for one horizon and one group. Name them in the query.")
         names, matrix = self.findings[0].matrix(_listed(streams))
         if self.library != "pandas":
-            return _converted(pa.table([pa.array(names, pa.string()), *matrix], ["", *names]), self.library)
+            return converted(pa.table([pa.array(names, pa.string()), *matrix], ["", *names]), self.library)
         frame = import_module("pandas").DataFrame(matrix, list(names), list(names))
         frame.attrs = self._timed(self.findings[0].labelled([{}])).to_pandas().iloc[0].to_dict()
         return frame
@@ -67,7 +67,7 @@ class Answer:
         """The streams that correlate most and least with one, or the strongest pairs."""
         findings = having(self.findings, stream, top)
         rows = [row for one in findings for row in one.labelled(one.neighbours(stream, top, _listed(match)))]
-        return _converted(self._timed(rows), self.library)
+        return converted(self._timed(rows), self.library)
 
     def _timed(self, rows: list[dict[str, Any]]) -> pa.Table:
         table, kind = pa.Table.from_pylist(rows), time_type(self.findings[0].cover.window.clock)
@@ -86,8 +86,8 @@ class Store:
     ) -> None:
         self._reader, self.notes = StoreReader(location, use_totals=not thorough), list(notes)
         self._library = tables or ("pandas" if find_spec("pandas") else "pyarrow")
-        if self._library not in _LIBRARIES:
-            raise InputError(f"tables must be one of {', '.join(_LIBRARIES)}, not {tables!r}.")
+        if self._library not in LIBRARIES:
+            raise InputError(f"tables must be one of {', '.join(LIBRARIES)}, not {tables!r}.")
 
     def query(
         self,
@@ -98,7 +98,7 @@ class Store:
         **search: Any,
     ) -> Answer:
         """Cluster the last `horizon`, or the one that ended at `until`. `search` takes `SearchOptions`' fields."""
-        _refuse_unknown(search, SearchOptions)
+        refuse_unknown(search, SearchOptions)
         horizons = list(dict.fromkeys(Length.parse(one, "--horizon") for one in _listed(horizon)))
         if not horizons:
             raise InputError("--horizon is required.")
@@ -148,10 +148,9 @@ def index(
         store = beam_correl.index(prices, "prices.index", max_horizon=1024, transform="log-return")
         store.query(90).clusters
     """
-    reading = ReadOptions(**{f.name: settings.pop(f.name) for f in fields(ReadOptions) if f.name in settings})
-    _refuse_unknown(settings, IndexOptions)
+    reading = take_options(settings, ReadOptions)
+    refuse_unknown(settings, IndexOptions)
     options = IndexOptions(max_horizon=settings.pop("max_horizon", None), **settings)
-    library = type(source).__module__.partition(".")[0]
     are_paths = isinstance(source, str | os.PathLike | list | tuple)
     opened = (
         partial(open_archive, list(map(os.fspath, _listed(source))))
@@ -164,7 +163,7 @@ def index(
         batches_ahead(archive.batches()) as batches,
     ):
         notes = fill_store(run, options, archive, reading.group_column is not None, batches)
-    return Store(store, library if library in _LIBRARIES else None, notes)
+    return Store(store, library_of(source), notes)
 
 
 def fill_store(
@@ -189,14 +188,3 @@ def fill_store(
 
 def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-
-
-def _refuse_unknown(settings: dict[str, Any], declared: Any) -> None:
-    if unknown := sorted(settings.keys() - {field.name for field in fields(declared)}):
-        raise InputError(f"Unknown option: {', '.join(unknown)}.")
-
-
-def _converted(table: pa.Table, library: str) -> Any:
-    if library == "polars":
-        return import_module("polars").from_arrow(table)
-    return table.to_pandas(use_threads=False) if library == "pandas" else table

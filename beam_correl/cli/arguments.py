@@ -8,6 +8,12 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
+def add_inputs(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "inputs", nargs="+", metavar="INPUT", help="files, folders, globs or URIs; - for standard input"
+    )
+
+
 def add_options(parser: ArgumentParser, declared: Any, title: str, skip: Collection[str] = ()) -> None:
     group = parser.add_argument_group(title)
     for field in fields(declared):

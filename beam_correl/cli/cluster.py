@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from beam_correl.cli import follow, remote
-from beam_correl.cli.arguments import add_options, read_options
+from beam_correl.cli.arguments import add_inputs, add_options, read_options
 from beam_correl.cli.startup import import_beam, progress_bar
 from beam_correl.cli.summary import print_summary
 from beam_correl.cli.text import printable
@@ -18,9 +18,7 @@ from beam_correl.io.sources import ReadOptions, open_archive
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "inputs", nargs="+", metavar="INPUT", help="files, folders, globs or URIs; - for standard input"
-    )
+    add_inputs(parser)
     parser.add_argument("--output", required=True, metavar="DIR", help="the folder for the result tables")
     parser.add_argument("--resume", action="store_true", help="start, or go on from the folder's checkpoint")
     parser.add_argument("--overwrite", action="store_true", help="replace the results in the folder")

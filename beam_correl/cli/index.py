@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from contextlib import AbstractContextManager, closing
 
 from beam_correl.cli import follow
-from beam_correl.cli.arguments import add_options, read_options
+from beam_correl.cli.arguments import add_inputs, add_options, read_options
 from beam_correl.cli.startup import import_beam, progress_bar
 from beam_correl.cli.text import printable, wrapped
 from beam_correl.core.options import IndexOptions
@@ -23,9 +23,7 @@ _MOST_GROUPS = 10
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "inputs", nargs="+", metavar="INPUT", help="files, folders, globs or URIs; - for standard input"
-    )
+    add_inputs(parser)
     parser.add_argument("--store", required=True, metavar="STORE", help="the folder for the index")
     parser.add_argument("--resume", action="store_true", help="start, or add to the store")
     parser.add_argument("--overwrite", action="store_true", help="replace the index in the store")

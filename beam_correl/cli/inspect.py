@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from collections.abc import Iterator
 
-from beam_correl.cli.arguments import add_options, read_options
+from beam_correl.cli.arguments import add_inputs, add_options, read_options
 from beam_correl.core.time import Clock, Length
 from beam_correl.io.sources import Archive, ReadOptions, open_archive
 from beam_correl.io.sources.notes import listed, quoted
@@ -21,9 +21,7 @@ _CLOCKS = {Clock.TICKS: "plain tick numbers", Clock.NAIVE: "no time zone", Clock
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "inputs", nargs="+", metavar="INPUT", help="files, folders, globs or URIs; - is stdin"
-    )
+    add_inputs(parser)
     add_options(parser, ReadOptions, "reading the input")
 
 

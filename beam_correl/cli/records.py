@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from beam_correl.cli.arguments import add_options, read_options
+from beam_correl.cli.arguments import add_inputs, add_options, read_options
 from beam_correl.cli.startup import import_beam, progress_bar
 from beam_correl.core.arrays import Floats, Ints
 from beam_correl.core.errors import InputError
@@ -32,8 +32,8 @@ _NOISY_SHARE = 0.3
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    add_inputs(parser)
     add = parser.add_argument
-    add("inputs", nargs="+", metavar="INPUT", help="files, folders, globs or URIs; - for standard input")
     add(
         "--algorithm",
         required=True,

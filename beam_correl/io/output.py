@@ -6,7 +6,6 @@ import os
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import groupby
 
 import pyarrow as pa
@@ -17,6 +16,7 @@ from beam_correl.core.series.sequencer import Rejected
 from beam_correl.core.time import Clock
 from beam_correl.io.checkpoint import CheckpointFolder, Group, group_tag
 from beam_correl.io.folder import UNFINISHED, Folder
+from beam_correl.io.growing import MOST_ROWS, Contents, GrowingFiles, TableFile
 from beam_correl.io.tables import (
     FORMAT_VERSION,
     REJECTED,
@@ -32,10 +32,6 @@ _FOLDERS = (*TABLES, REJECTED)
 _HISTORY = ("assignments", "clusters", "events", "windows")  # once `windows` has a window, they all do
 _CONTENTS = "beam_correl.contents"
 _ROWS_PER_GROUP = 250_000
-_GROWING_ROWS = 50_000
-_GROWING_BYTES = 8 * 2**20
-_GROWING_WINDOWS = 1_000
-_ALL_GROWING_BYTES = 64 * 2**20
 _DICTIONARY_COLUMNS = [
     "group",
     "window_start",
@@ -51,27 +47,13 @@ _EMPTY = "empty.parquet"  # lets a table with no rows be opened
 _FILE = re.compile(r"(?P<group>all|[0-9a-f]{16})-(?P<sequence>\d{12}|latest)\.parquet")
 
 
-Contents = list[tuple[int, int]]  # the sequence number of each window in a file, and how many rows it has
-
-
-@dataclass(frozen=True)
-class _Growing:
-    """A table's newest file, while it is small enough to write again with more rows."""
-
-    name: str
-    rows: pa.Table
-    contents: Contents
-    nbytes: int
-
-
 class OutputFolder:
     """A history file is named after its group and its first window's sequence number, and lists its windows."""
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
         self.root = Folder(location)
         self.checkpoints = CheckpointFolder(self.root / "_checkpoint")
-        self._growing: dict[tuple[str, Group], _Growing] = {}
-        self._growing_bytes = 0
+        self._growing = GrowingFiles()
 
     def holds_results(self) -> bool:
         self.root.names()  # refuses a file in the folder's place
@@ -173,29 +155,19 @@ class OutputFolder:
         clock, grouped, size = windows[0][1].clock, group is not None, sum(rows for _, rows in contents)
         if not size and table == "events":
             return
-        if grow and size < _GROWING_ROWS:
+        if grow and size < MOST_ROWS:
             self._extend(table, group, to_table(table, windows, clock, grouped), contents)
             return
-        self._stop_growing(table, group)
+        self._growing.close(table, group)
         parts = _bounded(windows) if table == "assignments" else [windows]
         tables = (to_table(table, some, clock, grouped) for some in parts)
         self._write(table, _name(group, contents[0][0]), schema(table, clock, grouped), tables, contents)
 
     def _extend(self, table: str, group: Group, rows: pa.Table, contents: Contents) -> None:
-        name, nbytes = _name(group, contents[0][0]), rows.nbytes
-        if earlier := self._stop_growing(table, group):
-            name, contents, nbytes = earlier.name, earlier.contents + contents, earlier.nbytes + nbytes
-            rows = pa.concat_tables([earlier.rows, rows]).combine_chunks()
-        self._write(table, name, rows.schema, [rows], contents)
-        is_small = len(rows) < _GROWING_ROWS and nbytes < _GROWING_BYTES and len(contents) < _GROWING_WINDOWS
-        if is_small and self._growing_bytes + nbytes < _ALL_GROWING_BYTES:
-            self._growing[table, group] = _Growing(name, rows, contents, nbytes)
-            self._growing_bytes += nbytes
-
-    def _stop_growing(self, table: str, group: Group) -> _Growing | None:
-        growing = self._growing.pop((table, group), None)
-        self._growing_bytes -= growing.nbytes if growing else 0
-        return growing
+        new = TableFile(_name(group, contents[0][0]), rows, contents, rows.nbytes)
+        file = self._growing.extended(table, group, new)
+        self._write(table, file.name, file.rows.schema, [file.rows], file.contents)
+        self._growing.keep(table, group, file)
 
     def _shorten(self, table: str, name: str, sequence: int) -> None:
         """Cut off the windows from `sequence` on."""
