@@ -124,7 +124,7 @@ def _medoids(partition: Grouping) -> Ints:
 
 
 def _mean_of_pairs(square_of_sum: float, size: int) -> float:
-    return max(-1.0, min(1.0, (square_of_sum - size) / (size * (size - 1)))) if size > 1 else np.nan
+    return min(max((square_of_sum - size) / (size * (size - 1)), -1.0), 1.0) if size > 1 else np.nan
 
 
 def _spread(values: np.ndarray, where: Flags, fill: float) -> np.ndarray:

@@ -119,6 +119,26 @@ def test_running_totals_change_no_answer(frame, tmp_path, settings, gaps):
         assert one.attrs == other.attrs
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_neither_totals_nor_appends_change_weak_clusters(tmp_path, seed):
+    frame = with_gaps(planted([4, 4, 4], 1101, seed, loading=0.55, noise_streams=4), 0.2, seed)
+    frame.iloc[:-20, 1] = np.nan  # the newest segments, which are still rows, have one more stream
+    index(frame, tmp_path / "whole", **SIZE)
+    for stop in 333, 1000, 1090, None:
+        index(frame[:stop], tmp_path / "pieces", resume=True, **SIZE)
+    stores = [open_store(tmp_path / name, thorough=name == "whole") for name in ("whole", "pieces")]
+    for until in None, frame.index[-50], frame.index[-300]:
+        one, other = (store.query([30, 100, 400, 700], until=until).assignments for store in stores)
+        pd.testing.assert_frame_equal(one, other, atol=1e-5)
+
+
+def test_a_lone_stream_with_two_values_has_no_correlation(tmp_path):
+    frame = pd.DataFrame({"a": -1.0}, pd.RangeIndex(64, name="time"))
+    frame.iloc[10:13, 0] = 1, 2, 5
+    store = index(frame, tmp_path, max_horizon=64, segments=3, transform="log-return")
+    assert store.correlations(horizon=64).isna().all(axis=None)
+
+
 def test_a_long_query_reads_a_total_in_place_of_most_segments(frame, path, monkeypatch):
     names, load = [], Folder.load
     monkeypatch.setattr(Folder, "load", lambda folder, name: names.append(name) or load(folder, name))
@@ -128,6 +148,7 @@ def test_a_long_query_reads_a_total_in_place_of_most_segments(frame, path, monke
     total.write_bytes(total.read_bytes()[:-1])
     with pytest.raises(InputError, match="is damaged"):
         open_store(path).query(1024)
+    assert_correlations(index(frame, path, resume=True, **SIZE).query(1024).assignments, frame)
 
 
 def test_a_burst_within_a_segment_is_not_taken_for_a_silence(frame, tmp_path):

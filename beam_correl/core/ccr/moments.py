@@ -18,13 +18,10 @@ def is_flat(weight: Floats, mean: Floats, m2: Floats) -> np.ndarray:
 
 
 def _either(is_first: Any, first: Any, second: Any) -> Any:
-    return (
-        np.where(is_first, first, second)
-        if isinstance(is_first, np.ndarray)
-        else first
-        if is_first
-        else second
-    )
+    """`np.where`, without its cost when there is only one choice to make."""
+    if isinstance(is_first, np.ndarray):
+        return np.where(is_first, first, second)
+    return first if is_first else second
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +47,7 @@ class Moments:
 
     @property
     def is_whole(self) -> bool:
-        """A square without gaps."""
+        """Whether all pairs share the same ticks: a square without gaps, or of one stream."""
         return self.weight.size == 1
 
     def partner(self, array: Floats) -> Floats:

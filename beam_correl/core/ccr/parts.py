@@ -99,9 +99,8 @@ class DensePart:
         if not square.is_whole:  # move from each pair's means to each stream's own
             away = (square.mean - mean[:, None]) + (square.fine - fine[:, None])
             cross = cross + square.weight * away * away.T
-        own = Profile(
-            count, weight, mean + fine, m2, normalised(cross, m2), m2 > 0 if square.is_whole else None
-        )
+        is_exact = (m2 > 0) & (count >= 3) if square.is_whole else None
+        own = Profile(count, weight, mean + fine, m2, normalised(cross, m2), is_exact)
         if len(self._streams) == len(self._ccr.streams):
             return own
         count, weight, mean, m2, rows = map(self._aligned, (count, weight, own.mean, m2, own.vectors[:]))

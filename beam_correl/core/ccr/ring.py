@@ -49,10 +49,11 @@ class Ring:
             self._stacks = None
             return Window(ccrs, self.columns)
         numbers, dense = list(self.segments), cast(list[DenseCcr], ccrs)
-        count, stacks = bisect_left(numbers, numbers[-1] - numbers[-1] % self._size), self._stacks
-        if stacks is None or stacks.first != numbers[count]:
-            older = accumulate(reversed(dense[:count]), lambda total, ccr: ccr.followed_by(total))
-            stacks = _Stacks(numbers[count], list(older), dense[count], 1)
-        newer = reduce(DenseCcr.followed_by, dense[count + stacks.summed :], stacks.newer)
-        self._stacks = _Stacks(stacks.first, stacks.older[:count], newer, len(dense) - count)
+        split, stacks = bisect_left(numbers, numbers[-1] - numbers[-1] % self._size), self._stacks
+        # While the newer stack keeps its first segment, it only grows, and the older one only shrinks.
+        if stacks is None or stacks.first != numbers[split]:
+            older = accumulate(reversed(dense[:split]), lambda total, ccr: ccr.followed_by(total))
+            stacks = _Stacks(first=numbers[split], older=list(older), newer=dense[split], summed=1)
+        newer = reduce(DenseCcr.followed_by, dense[split + stacks.summed :], stacks.newer)
+        self._stacks = _Stacks(stacks.first, stacks.older[:split], newer, summed=len(dense) - split)
         return Window([*self._stacks.older[-1:], newer])

@@ -10,7 +10,7 @@ from beam_correl.core.ccr.forms import Ccr, DenseCcr, FactorCcr, summarise
 from beam_correl.core.ccr.window import Window
 from beam_correl.core.clustering import cluster_window
 from beam_correl.core.errors import InputError
-from beam_correl.core.ondemand.model import Entry, is_always_rows, merged
+from beam_correl.core.ondemand.model import Entry, are_narrow, is_always_rows, merged
 from beam_correl.core.options import IndexOptions, SearchOptions
 from beam_correl.core.parallel import single_threaded_blas
 from beam_correl.core.results import WindowResult
@@ -32,11 +32,12 @@ class Cover:
 
     @cached_property
     def window(self) -> Window:
-        # Once one part is dense, a single square is quicker to search than parts side by side.
+        # The search takes a gap for its part's mean. As one part, the answer does not depend on the cuts.
+        # With many streams that is too dear, unless a square as wide has to be made in any case.
         widest = max((len(ccr.streams) for ccr in self.ccrs if isinstance(ccr, DenseCcr)), default=0)
         is_square = widest and all(len(ccr.streams) <= widest for ccr in self.ccrs)
         with single_threaded_blas():
-            return Window([merged(self.ccrs)] if is_square else self.ccrs)
+            return Window([merged(self.ccrs)] if is_square or are_narrow(self.ccrs) else self.ccrs)
 
     def cluster(self, options: SearchOptions) -> WindowResult:
         with single_threaded_blas():

@@ -13,6 +13,7 @@ from beam_correl.core.model import SegmentCcr
 from beam_correl.core.ondemand.layout import Layout
 from beam_correl.core.options import IndexOptions
 
+_NARROW = 512
 _FEWEST_DENSE_TICKS = 16
 _SQUARES_WITH_GAPS = 6  # each pair then has its own count, weight, means and variances
 
@@ -82,6 +83,11 @@ def merged(ccrs: Sequence[Ccr]) -> Ccr:
             values = realign(part.block.values, (), streams, np.nan)
             parts[at] = replace(part, block=replace(part.block, streams=streams, values=values))
     return smallest_form(combine(parts))
+
+
+def are_narrow(ccrs: Sequence[Ccr]) -> bool:
+    """Whether they have so few streams that merging them all is cheap."""
+    return len(union([ccr.streams for ccr in ccrs])) <= _NARROW
 
 
 def smallest_form(ccr: Ccr) -> Ccr:

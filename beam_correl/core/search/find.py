@@ -43,9 +43,10 @@ def find_clusters(
     count, seed = len(streams), segment % 2**32
     fewest, most = options.k or options.min_k or 1, options.k or options.max_k or MAX_K
     is_due = segment % max(1, segments_per_horizon // _LOOKS_PER_HORIZON) == 0
-    kept = _unchanged(profile, streams, start, options) if start and not is_due else None
-    if start and kept and fewest <= kept.k <= most:
-        return kept, start.loadings
+    if start and not is_due:
+        kept = _unchanged(profile, streams, start, options)
+        if kept and fewest <= kept.k <= most:
+            return kept, start.loadings
 
     vectors = profile.vectors.subset(streams)
     is_cold = start is None or not (start.clusters >= 0).any()

@@ -25,6 +25,7 @@ Location = str | os.PathLike[str]
 
 STORE_FORMAT = 1
 _READ_ATTEMPTS = 50
+_TOTAL = "total"
 
 
 class EmptyStoreError(InputError):
@@ -66,7 +67,7 @@ class _Files(CheckpointFolder):
                 parts[entries[-1].name] = ccr
             if self._with_totals:
                 for at, ccr in running_totals([parts[entry.name] for entry in entries]).items():
-                    total = replace(Entry.of(entries[at].first, ccr), name=f"total{at}-{newest}")
+                    total = replace(Entry.of(entries[at].first, ccr), name=f"{_TOTAL}{at}-{uuid4().hex[:8]}")
                     totals.setdefault(group, []).append(total)
                     parts[total.name] = ccr
             listing = Listing(feed.clock, entries, f"feed{newest}")
@@ -92,6 +93,11 @@ class _Files(CheckpointFolder):
                 ccrs = {entry.name: model.parts[f"{self._identity}-{entry.name}"] for entry in entries}
                 models[group] = Snapshot(entries, ccrs)
         return replace(head, progress=head.progress | {"groups": feeds}, models=models)
+
+    def _filled(self, snapshot: Snapshot) -> Snapshot:
+        """Every save makes its totals anew, so a damaged one need not stop a run."""
+        files = {name: file for name, file in snapshot.parts.items() if f"-{_TOTAL}" not in name}
+        return super()._filled(Snapshot(snapshot.head, files))
 
     def discard_unsaved(self) -> None:
         if self._is_resumed:  # otherwise no name can clash, and the old head may be unreadable
