@@ -67,7 +67,7 @@ def _from_live_source(arguments: Namespace, options: IndexOptions, reading: Read
 
 
 def _open_run(arguments: Namespace, options: IndexOptions) -> AbstractContextManager[Run]:
-    folder = StoreFolder(arguments.store, follow.is_wanted(arguments))
+    folder = StoreFolder(arguments.store, is_following=arguments.follow)
     return open_run(folder, options.settings(), arguments.resume, arguments.overwrite)
 
 

@@ -14,7 +14,7 @@ def import_beam() -> None:
     sys.setswitchinterval(0.0005)  # numpy's threads need the interpreter back often, and briefly
     gc.set_threshold(20_000)  # a leg makes few cycles, and collects them when it ends
     with long_lived_objects(), without_unused_libraries():
-        import_module("beam_correl.dataflow.job")
+        import_module("beam_correl.dataflow.legs")
 
 
 @contextmanager

@@ -120,7 +120,7 @@ class _Newest:
     def __init__(self, ccr: Ccr, streams: Names) -> None:
         window = Window([ccr])
         profile = window.profile
-        self._correlations, self._source = profile.correlations, positions(streams, window.streams)
+        self._profile, self._source = profile, positions(streams, window.streams)
         arrays = profile.count, profile.m2, window.autocorrelations(slice(None))
         self.count, self._m2, self.smoothness = (realign(a, window.streams, streams, 0) for a in arrays)
         is_judged = self.count >= _FEWEST_VALUES
@@ -136,9 +136,9 @@ class _Newest:
             labels -= labels.min()
             facing = signs[streams] if signs.min() < 0 else None
             grouping: Grouping
-            if isinstance(self._correlations, Vectors):
-                grouping = Partition(self._correlations.subset(source), labels, facing)
+            if isinstance(self._profile.correlations, Vectors):
+                grouping = Partition(self._profile.vectors.subset(source), labels, facing)
             else:
-                grouping = MatrixGrouping(self._correlations, source, labels, facing)
+                grouping = MatrixGrouping(self._profile.among(source), labels, facing)
             recent[streams] = grouping.reported_strengths()
         return recent

@@ -120,11 +120,9 @@ def has_values(values: Floats, axis: int) -> Flags:
 
 
 def select(names: Names, keep: Flags) -> Names:
-    return (
-        names
-        if np.count_nonzero(keep) == len(keep)
-        else tuple(names[i] for i in np.flatnonzero(keep).tolist())
-    )
+    if np.count_nonzero(keep) == len(keep):
+        return names
+    return tuple(names[i] for i in np.flatnonzero(keep).tolist())
 
 
 def realign(values: np.ndarray, names: Names, onto: Names, fill: float) -> np.ndarray:

@@ -15,6 +15,7 @@ from beam_correl.core.search.grouping import TIE, Grouping
 from beam_correl.core.search.partition import Partition
 from beam_correl.core.search.penalty import chance_level
 
+# Each is looked up by a flag: is sparse, and is weak.
 _LEFT_OUT = np.array([Status.CONSTANT, Status.SPARSE], np.int8)
 _CLUSTERED = np.array([Status.OK, Status.WEAK], np.int8)
 
@@ -109,7 +110,7 @@ def cluster_window(
         events,
     )
     signs = np.ones(len(streams), np.float32) if partition.signs is None else partition.signs
-    next_id = max([next_id - 1, *ids.tolist()]) + 1
+    next_id = max(next_id, int(ids.max(initial=-1)) + 1)
     return Clustering(result, _spread(signs, takes_part, 1), _spread(loadings, takes_part, 0), next_id)
 
 

@@ -75,7 +75,7 @@ def sketch_window(window: Window, ccrs: Sequence[Ccr], result: WindowResult, acc
     ]
     times, ticks, counts, sums = (np.concatenate(part, axis=-1) for part in zip(*pieces, strict=True))
     starts = tick_starts((ticks.cumsum() - ticks) * POINTS_PER_HORIZON // ticks.sum())
-    correlations = window.profile.among(rows)[np.tri(len(chosen), k=-1, dtype=bool)]
+    correlations = window.profile.among(chosen)[np.tri(len(chosen), k=-1, dtype=bool)]
     curves = _curves(_per_point(counts, starts), _per_point(sums, starts), accumulate=accumulate)
     # Reading many values to draw it, or listing many streams beside it, counts against a sketch too.
     cost = max(curves.size + correlations.size, 2 * sums.size // 5, 3 * len(window.streams))

@@ -122,18 +122,15 @@ class _Reader:
         self._data, self._offset = data, offset
 
     def build(self, node: Any) -> Any:
-        if type(node) is not list:
-            return node
         match node:
             case ["array", dtype, shape]:
-                array = np.frombuffer(self._data, dtype, math.prod(shape), self._offset)
+                array = np.frombuffer(self._data, dtype, math.prod(shape), self._offset).reshape(shape)
                 self._offset += array.nbytes + -array.nbytes % _ALIGNMENT
-                return array if len(shape) == 1 else array.reshape(shape)
+                return array
             case ["new", name, arguments, keywords]:
-                for field, item in keywords.items():
-                    if type(item) is list:
-                        keywords[field] = self.build(item)
-                return _kind(name)(*arguments, **keywords)
+                return _kind(name)(
+                    *arguments, **{field: self.build(item) for field, item in keywords.items()}
+                )
             case ["bytes", array]:
                 return self.build(array).tobytes()
             case ["names", items]:

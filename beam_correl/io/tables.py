@@ -181,7 +181,7 @@ def _named(windows: list[WindowResult], indices: list[np.ndarray]) -> pa.Array:
     lists: list[Names] = []
     offset, shifted = 0, []
     for window, index in zip(windows, indices, strict=True):
-        if not lists or (lists[-1] is not (names := window.assignments.streams) and lists[-1] != names):
+        if not lists or lists[-1] != window.assignments.streams:
             offset += len(lists[-1]) if lists else 0
             lists.append(window.assignments.streams)
         shifted.append(np.where(index < 0, -1, index + offset) if offset else index)

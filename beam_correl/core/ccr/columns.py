@@ -67,7 +67,8 @@ class Columns:
             fading = np.ones(window.shape[1], np.float32)
             fading[:ticks] = np.repeat(np.sqrt(factors), np.diff(edges))
         # A vector falls short with gaps, where the means' rounding shows, or beside a faded spike.
-        is_exact = (count == ticks) & (m2 > np.maximum(1e-16 * weight * np.square(mean), 1e-30 * unfaded))
+        is_exact = (count == ticks) & (count >= 3)
+        is_exact &= m2 > np.maximum(1e-16 * weight * np.square(mean), 1e-30 * unfaded)
         return Profile(count, weight, mean, m2, Vectors(window, scale, fading), is_exact)
 
     def _keep(self, ccrs: Sequence[FactorCcr], streams: Names) -> int:

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from beam_correl.core.arrays import Flags, Floats
+from beam_correl.core.arrays import Flags, Floats, Ints
 from beam_correl.core.ccr.moments import SMALLEST
-from beam_correl.core.vectors import Vectors, Which
+from beam_correl.core.vectors import Vectors
 
 _JITTER = 1e-9
 
@@ -31,12 +31,12 @@ class Profile:
             return self.correlations
         return Vectors(_factorised(self.correlations).astype(np.float32), (self.m2 > 0).astype(np.float32))
 
-    def among(self, streams: Which) -> Floats:
-        """The matrix of some streams' correlations."""
-        if not isinstance(self.correlations, Vectors):
-            return self.correlations[streams][:, streams]
-        rows = self.correlations[streams]
-        return rows @ rows.T
+    def among(self, streams: Ints) -> Floats:
+        """The matrix of some streams' correlations. `streams` rises strictly."""
+        if isinstance(self.correlations, Vectors):
+            rows = self.correlations[streams]
+            return rows @ rows.T
+        return self.correlations if len(streams) == len(self.m2) else self.correlations[streams][:, streams]
 
     @staticmethod
     def joined(parts: Sequence["Profile"], factors: Sequence[float]) -> "Profile":

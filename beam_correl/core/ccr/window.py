@@ -84,7 +84,7 @@ class Window:
     def correlations(self, streams: Ints, partners: Ints) -> Floats:
         """Weighted Pearson for each pair, over the ticks at which both have a value; NaN if undefined."""
         is_exact = self.profile.is_exact
-        if is_exact is None or self.ticks < 3:
+        if is_exact is None:
             result = self._from_moments(streams, partners)
         elif np.count_nonzero(is_exact) == len(is_exact):
             result = self._dot_products(streams, partners)

@@ -82,7 +82,7 @@ def _unchanged(profile: Profile, streams: Ints, start: WarmStart, options: Searc
     if (lowest := start.clusters.min()) < 0:
         return None
     signs = start.signs if options.absolute else None
-    kept = MatrixGrouping(profile.correlations, streams, start.clusters - lowest, signs)
+    kept = MatrixGrouping(profile.among(streams), start.clusters - lowest, signs)
     return kept if not is_strong(kept.grand_square / len(streams) ** 2) and kept.is_settled() else None
 
 

@@ -62,11 +62,8 @@ class Grouping(ABC):
 class MatrixGrouping(Grouping):
     """Judged from a matrix of correlations. It cannot be searched, but it needs no vectors."""
 
-    def __init__(self, correlations: Floats, streams: Ints, labels: Ints, signs: Floats | None) -> None:
-        """`streams` rises strictly, and says which of the matrix's the labels are for."""
+    def __init__(self, correlations: Floats, labels: Ints, signs: Floats | None) -> None:
         super().__init__(labels, signs)
-        if len(streams) < len(correlations):
-            correlations = correlations[streams][:, streams]
         self._correlations, home = correlations, np.arange(len(labels)) * self.k + self.labels
         membership = np.zeros((len(labels), self.k))
         membership.put(home, 1.0 if signs is None else signs)
