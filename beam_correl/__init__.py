@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from beam_correl.core.block import Block
     from beam_correl.core.errors import InputError
     from beam_correl.core.options import IndexOptions, Options
-    from beam_correl.core.series.sequencer import LiveOptions
     from beam_correl.core.time import Clock
     from beam_correl.dataflow.cluster import CorrelCluster
     from beam_correl.dataflow.combine import CcrCombineFn
@@ -19,30 +18,31 @@ if TYPE_CHECKING:
     from beam_correl.dataflow.read import ReadArchive
     from beam_correl.dataflow.tables import Tables, WriteTables
     from beam_correl.dataflow.topics import ReadMessages, WriteEvents
-    from beam_correl.io.sources import ReadOptions
-    from beam_correl.ondemand import Answer, Store, index, open_store
+    from beam_correl.ondemand.api import Answer, Store, index, open_store
+    from beam_correl.read.options import ReadOptions
+    from beam_correl.ticks.sequencer import LiveOptions
 
 _MODULES = {
-    "Answer": "ondemand",
+    "Answer": "ondemand.api",
     "Block": "core.block",
     "CcrCombineFn": "dataflow.combine",
     "Clock": "core.time",
     "CorrelCluster": "dataflow.cluster",
     "IndexOptions": "core.options",
     "InputError": "core.errors",
-    "LiveOptions": "core.series.sequencer",
+    "LiveOptions": "ticks.sequencer",
     "Options": "core.options",
     "ReadArchive": "dataflow.read",
     "ReadMessages": "dataflow.topics",
-    "ReadOptions": "io.sources",
+    "ReadOptions": "read.options",
     "Result": "api",
-    "Store": "ondemand",
+    "Store": "ondemand.api",
     "Tables": "dataflow.tables",
     "WriteEvents": "dataflow.topics",
     "WriteTables": "dataflow.tables",
     "cluster": "api",
-    "index": "ondemand",
-    "open_store": "ondemand",
+    "index": "ondemand.api",
+    "open_store": "ondemand.api",
     "pipeline_options": "dataflow.engines",
 }
 

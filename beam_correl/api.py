@@ -9,19 +9,18 @@ from typing import Any
 
 import pyarrow as pa
 
-from beam_correl.core.declare import refuse_unknown, take_options
-from beam_correl.core.options import Options
+from beam_correl.core.options import Options, refuse_unknown, take_options
 from beam_correl.dataflow.job import LocalJob
-from beam_correl.io.checkpoint import Checkpoint
-from beam_correl.io.frames import converted, library_of
-from beam_correl.io.neighbourhood import neighbour_rows
-from beam_correl.io.outcome import Outcome
-from beam_correl.io.sources import ReadOptions, open_table
-from beam_correl.io.tables import TABLES, to_table
+from beam_correl.read.archive import open_table
+from beam_correl.read.options import ReadOptions
+from beam_correl.report.contents import Contents, RunRecord
 from beam_correl.report.document import render
 from beam_correl.report.labels import read_labels
-from beam_correl.report.record import RunRecord
-from beam_correl.report.source import Source
+from beam_correl.store.checkpoint import Checkpoint
+from beam_correl.store.frames import converted, library_of
+from beam_correl.store.neighbourhood import neighbour_rows
+from beam_correl.store.outcome import Outcome
+from beam_correl.store.tables import TABLES, to_table
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,7 +35,7 @@ class Result:
     options: Options
     notes: list[str]  # what the command's closing summary would point out
     _checkpoint: Checkpoint
-    _source: Source
+    _source: Contents
 
     def neighbours(
         self,
@@ -109,6 +108,6 @@ def cluster(frame: Any, options: Options | None = None, **settings: Any) -> Resu
                 some.append(to_table(table, results, archive.clock, grouped))
         notes = archive.notes + outcome.notes(job.feed)
     arrow, checkpoint = {table: pa.concat_tables(some) for table, some in pieces.items()}, job.checkpoint()
-    source = Source.of_tables(arrow, checkpoint, RunRecord.of(outcome, read_options, notes))
+    source = Contents.of_tables(arrow, checkpoint, RunRecord.of(outcome, read_options, notes))
     tables = {table: converted(rows, library_of(frame)) for table, rows in arrow.items()}
     return Result(**tables, options=options, notes=notes, _checkpoint=checkpoint, _source=source)

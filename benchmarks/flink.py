@@ -19,7 +19,7 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from beam_correl.cli.main import main as beam_correl
-from beam_correl.io.output import OutputFolder
+from beam_correl.store.output import OutputFolder
 from pipelines.engines.flink import Flink
 from pipelines.engines.kafka import Kafka
 

@@ -23,13 +23,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from beam_correl.core.block import Block
-from beam_correl.core.ccr.forms import FactorCcr, Fading
-from beam_correl.core.ondemand.cover import Cover
-from beam_correl.core.ondemand.memory import MemoryIndex
 from beam_correl.core.options import IndexOptions, SearchOptions
-from beam_correl.core.results import WindowResult
-from beam_correl.io.sources import open_archive
-from beam_correl.ondemand import index, open_store
+from beam_correl.model.ccr.forms import FactorCcr, Fading
+from beam_correl.model.results import WindowResult
+from beam_correl.ondemand.api import index, open_store
+from beam_correl.ondemand.cover import Cover
+from beam_correl.ondemand.memory import MemoryIndex
+from beam_correl.read.archive import open_archive
 
 MAX_HORIZON, SHORTEST = 1024, 16
 DRAWS = {

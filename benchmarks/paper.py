@@ -26,8 +26,8 @@ from threadpoolctl import threadpool_limits
 
 import beam_correl
 from beam_correl.baselines import AdaptiveCluster
-from beam_correl.core.ondemand.memory import MemoryIndex
 from beam_correl.core.options import IndexOptions
+from beam_correl.ondemand.memory import MemoryIndex
 
 K = 5
 NOISE_SHARES = (0.5, 1, 1.5, 2, 3, 4)  # one for each of the six synthetic sets

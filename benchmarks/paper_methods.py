@@ -8,8 +8,8 @@ from paper_literal import literal_windows
 
 import beam_correl
 from beam_correl.baselines import AdaptiveCluster, DftCluster, SnapshotDeviation
-from beam_correl.core.model import CorrelModel, SegmentCcr
-from beam_correl.core.series.segmenter import Place
+from beam_correl.model.correl import CorrelModel, SegmentCcr
+from beam_correl.ticks.segmenter import Place
 
 
 def as_table(values: np.ndarray) -> pa.Table:

@@ -10,11 +10,11 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 
 from beam_correl.core.block import Block
-from beam_correl.core.ccr.forms import Fading, summarise
-from beam_correl.core.model import CorrelModel, SegmentCcr
 from beam_correl.core.options import Options
-from beam_correl.core.series.segmenter import Place
-from beam_correl.io import codec
+from beam_correl.model.ccr.forms import Fading, summarise
+from beam_correl.model.correl import CorrelModel, SegmentCcr
+from beam_correl.store import codec
+from beam_correl.ticks.segmenter import Place
 
 SEGMENT, SEGMENTS, K = 15, 24, 40
 OPTIONS = Options(horizon=SEGMENT * SEGMENTS, segment=SEGMENT, k=K)

@@ -10,8 +10,9 @@ import beam_correl
 PACKAGE = Path(beam_correl.__file__).parent
 ABOVE_IO = ("apache_beam", "beam_correl.dataflow", "beam_correl.cli", "beam_correl.api")
 FORBIDDEN = {
-    "core": (*ABOVE_IO, "beam_correl.io", "pyarrow", "pandas", "numba"),
-    "io": ABOVE_IO,
+    "core": ABOVE_IO,
+    "model": (*ABOVE_IO, "beam_correl.store", "beam_correl.report", "pyarrow", "pandas"),
+    "store": ABOVE_IO,
     "records": ABOVE_IO,
     "baselines": ABOVE_IO,
     "report": ABOVE_IO,

@@ -9,11 +9,10 @@ from numpy.typing import ArrayLike
 from beam_correl.baselines.inputs import checked_ticks
 from beam_correl.baselines.kmeans import kmeans
 from beam_correl.core.arrays import Floats, Ints
-from beam_correl.core.checks import whole
-from beam_correl.core.errors import InputError
+from beam_correl.core.errors import InputError, whole
 
 
-class Lines(NamedTuple):
+class FittedLines(NamedTuple):
     """Consecutive models of `span` ticks each, up to tick `stop`: a row per model, a column per stream."""
 
     span: int
@@ -25,15 +24,15 @@ class Lines(NamedTuple):
     def start(self) -> int:
         return self.stop - self.span * len(self.means)
 
-    def newest(self, count: int) -> "Lines":
+    def newest(self, count: int) -> "FittedLines":
         first = max(0, len(self.means) - count)
         return self._replace(means=self.means[first:].copy(), slopes=self.slopes[first:].copy())
 
-    def then(self, later: "Lines") -> "Lines":
+    def then(self, later: "FittedLines") -> "FittedLines":
         means, slopes = np.concatenate([self.means, later.means]), np.concatenate([self.slopes, later.slopes])
         return later._replace(means=means, slopes=slopes)
 
-    def merged(self, fanout: int, start: int) -> "Lines":
+    def merged(self, fanout: int, start: int) -> "FittedLines":
         """The least-squares line through each whole group of `fanout` models, from tick `start` on."""
         first, span = (start - self.start) // self.span, self.span * fanout
         count = (self.stop - start) // span
@@ -43,7 +42,7 @@ class Lines(NamedTuple):
         moments = self.span * offsets @ means
         if self.span > 1:
             moments += _time_scatter(self.span) * slopes.sum(axis=1)
-        return Lines(span, start + count * span, means.mean(axis=1), moments / _time_scatter(span))
+        return FittedLines(span, start + count * span, means.mean(axis=1), moments / _time_scatter(span))
 
 
 class WindowClusters(NamedTuple):
@@ -68,7 +67,7 @@ class AdaptiveCluster:
         if model not in ("line", "mean"):
             raise InputError(f"model must be 'line' or 'mean', not {model!r}")
         self.model = model
-        self.levels: list[Lines] = []  # finest first, starting with the ticks of the unfinished bucket
+        self.levels: list[FittedLines] = []  # finest first, starting with the ticks of the unfinished bucket
 
     @property
     def n_ticks(self) -> int:
@@ -77,7 +76,7 @@ class AdaptiveCluster:
     def partial_fit(self, values: ArrayLike) -> Self:
         """Take the next ticks: a row for each, and a column for each stream."""
         ticks = checked_ticks(values, self.levels[0].means.shape[1] if self.levels else 0, self.n_ticks)
-        new, depth = Lines(1, self.n_ticks + len(ticks), ticks, np.zeros(ticks.shape)), 0
+        new, depth = FittedLines(1, self.n_ticks + len(ticks), ticks, np.zeros(ticks.shape)), 0
         while len(new.means):
             level = self.levels[depth].then(new) if depth < len(self.levels) else new
             merged_up_to = self.levels[depth + 1].stop if depth + 1 < len(self.levels) else 0

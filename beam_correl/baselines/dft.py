@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 from beam_correl.baselines.inputs import checked_ticks
 from beam_correl.baselines.kmeans import Fit, kmeans, refine, squared_distances
 from beam_correl.core.arrays import Floats, Ints
-from beam_correl.core.checks import whole
-from beam_correl.core.errors import InputError
+from beam_correl.core.errors import InputError, whole
 
 
 class DftCluster:

@@ -9,12 +9,13 @@ from beam_correl.cli.startup import import_beam, progress_bar
 from beam_correl.cli.summary import print_summary
 from beam_correl.cli.text import printable
 from beam_correl.core.options import Options
-from beam_correl.io.ahead import batches_ahead
-from beam_correl.io.live.progress import with_held
-from beam_correl.io.outcome import Outcome
-from beam_correl.io.output import OutputFolder
-from beam_correl.io.run import open_run
-from beam_correl.io.sources import ReadOptions, open_archive
+from beam_correl.live.progress import with_held
+from beam_correl.read.ahead import batches_ahead
+from beam_correl.read.archive import open_archive
+from beam_correl.read.options import ReadOptions
+from beam_correl.store.outcome import Outcome
+from beam_correl.store.output import OutputFolder
+from beam_correl.store.run import open_run
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -72,8 +73,8 @@ def discard_report(arguments: Namespace) -> None:
 def write_report(arguments: Namespace, outcome: Outcome, notes: list[str]) -> str | None:
     """Call once the tables and checkpoint are written. Gives the page's location; a failure only warns."""
     try:
+        from beam_correl.report.contents import RunRecord
         from beam_correl.report.files import finish_run
-        from beam_correl.report.record import RunRecord
 
         record = RunRecord.of(outcome, read_options(arguments, ReadOptions), notes)
         return finish_run(arguments.output, record, with_page=not arguments.no_report)

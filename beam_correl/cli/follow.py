@@ -13,19 +13,19 @@ from beam_correl.cli.summary import print_summary
 from beam_correl.cli.text import printable
 from beam_correl.core.errors import InputError
 from beam_correl.core.options import Options, flag
-from beam_correl.core.series.sequencer import LiveOptions
-from beam_correl.io.live.events import event_messages
-from beam_correl.io.live.files import Files
-from beam_correl.io.live.intake import Intake
-from beam_correl.io.live.kafka import SCHEME, KafkaSink, KafkaSource, Topic, client_settings
-from beam_correl.io.live.lines import StandardInput, require_byte_lines
-from beam_correl.io.live.loop import Follower
-from beam_correl.io.live.source import LiveSource
-from beam_correl.io.outcome import Outcome
-from beam_correl.io.output import OutputFolder
-from beam_correl.io.run import open_run
-from beam_correl.io.sources import ReadOptions
-from beam_correl.io.tables import GroupResult
+from beam_correl.live.events import event_messages
+from beam_correl.live.files import Files
+from beam_correl.live.follower import Follower
+from beam_correl.live.intake import Intake
+from beam_correl.live.kafka import SCHEME, KafkaSink, KafkaSource, Topic, client_settings
+from beam_correl.live.lines import StandardInput, require_byte_lines
+from beam_correl.live.source import LiveSource
+from beam_correl.read.options import ReadOptions
+from beam_correl.store.outcome import Outcome
+from beam_correl.store.output import OutputFolder
+from beam_correl.store.run import open_run
+from beam_correl.store.tables import GroupResult
+from beam_correl.ticks.sequencer import LiveOptions
 
 _ONLY_FOR_LIVE = ("allowed_lateness", "idle_timeout", "events_to", "kafka_config", "kafka_option")
 

@@ -9,15 +9,16 @@ from beam_correl.cli.arguments import add_inputs, add_options, read_options
 from beam_correl.cli.startup import import_beam, progress_bar
 from beam_correl.cli.text import printable, wrapped
 from beam_correl.core.options import IndexOptions
-from beam_correl.core.series.sequencer import LiveOptions
-from beam_correl.io.ahead import batches_ahead
-from beam_correl.io.live.intake import Intake
-from beam_correl.io.live.loop import Follower
-from beam_correl.io.ondemand.store import EmptyStoreError, StoreFolder
-from beam_correl.io.outcome import counted
-from beam_correl.io.run import Run, open_run
-from beam_correl.io.sources import ReadOptions, open_archive
-from beam_correl.ondemand import fill_store, open_store
+from beam_correl.live.follower import Follower
+from beam_correl.live.intake import Intake
+from beam_correl.ondemand.api import fill_store, open_store
+from beam_correl.ondemand.store import EmptyStoreError, StoreFolder
+from beam_correl.read.ahead import batches_ahead
+from beam_correl.read.archive import open_archive
+from beam_correl.read.options import ReadOptions
+from beam_correl.store.outcome import counted
+from beam_correl.store.run import Run, open_run
+from beam_correl.ticks.sequencer import LiveOptions
 
 _MOST_GROUPS = 10
 

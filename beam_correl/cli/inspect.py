@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from beam_correl.cli.arguments import add_inputs, add_options, read_options
+from beam_correl.core.text import listed, quoted
 from beam_correl.core.time import Clock, Length
-from beam_correl.io.sources import Archive, ReadOptions, open_archive
-from beam_correl.io.sources.notes import listed, quoted
-from beam_correl.io.sources.survey import Survey
+from beam_correl.read.archive import Archive, open_archive
+from beam_correl.read.options import ReadOptions
+from beam_correl.ticks.survey import Survey
 
 _SHOWN_GROUPS = 10
 _LAYOUTS = {

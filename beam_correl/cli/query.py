@@ -12,9 +12,9 @@ from beam_correl.cli.text import FORMATS, Row, as_table, cluster_lines, printabl
 from beam_correl.core.errors import InputError
 from beam_correl.core.options import SearchOptions
 from beam_correl.core.time import Clock
-from beam_correl.io.neighbourhood import NEIGHBOUR_COLUMNS
-from beam_correl.io.ondemand.answers import Finding, answer_table, having, write_answer
-from beam_correl.ondemand import open_store
+from beam_correl.ondemand.answers import Finding, answer_table, having, write_answer
+from beam_correl.ondemand.api import open_store
+from beam_correl.store.neighbourhood import NEIGHBOUR_COLUMNS
 
 _TIME_COLUMNS = ("window_start", "window_end", "as_of")
 _PAIR_COLUMNS = ("stream", "other", "correlation")

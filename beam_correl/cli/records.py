@@ -13,13 +13,13 @@ from beam_correl.cli.arguments import add_inputs, add_options, read_options
 from beam_correl.cli.startup import import_beam, progress_bar
 from beam_correl.core.arrays import Floats, Ints
 from beam_correl.core.errors import InputError
-from beam_correl.io.checkpoint import Group
-from beam_correl.io.records.labels import LabelsFolder
-from beam_correl.io.records.read import RecordReader
-from beam_correl.io.records.spill import RecordSpill
-from beam_correl.io.sources import ReadOptions
-from beam_correl.io.sources.files import find_files
-from beam_correl.io.sources.notes import Notes, listed
+from beam_correl.core.text import Notes, listed
+from beam_correl.read.files import find_files
+from beam_correl.read.options import ReadOptions
+from beam_correl.read.record_spill import RecordSpill
+from beam_correl.read.records import RecordReader
+from beam_correl.store.checkpoint import Group
+from beam_correl.store.labels import LabelsFolder
 
 if TYPE_CHECKING:  # these need numba, which --help must not
     from beam_correl.records import StreamClusterer

@@ -11,12 +11,13 @@ from beam_correl.cli.follow import kafka_settings, warn
 from beam_correl.cli.text import printable
 from beam_correl.core.errors import InputError
 from beam_correl.core.options import Options
-from beam_correl.core.series.segmenter import require_clock
-from beam_correl.core.series.sequencer import LiveOptions
 from beam_correl.core.time import Clock
-from beam_correl.io.outcome import Outcome, counted
-from beam_correl.io.output import OutputFolder
-from beam_correl.io.sources import ReadOptions, open_archive
+from beam_correl.read.archive import open_archive
+from beam_correl.read.options import ReadOptions
+from beam_correl.store.outcome import Outcome, counted
+from beam_correl.store.output import OutputFolder
+from beam_correl.ticks.segmenter import require_clock
+from beam_correl.ticks.sequencer import LiveOptions
 
 LOCAL, FLINK, DATAFLOW = RUNNERS = "DirectRunner", "FlinkRunner", "DataflowRunner"
 
@@ -61,7 +62,7 @@ def run(arguments: Namespace, options: Options, reading: ReadOptions) -> None:
 def _run(arguments: Namespace, options: Options, reading: ReadOptions) -> None:
     from beam_correl.cli.cluster import discard_report
     from beam_correl.dataflow import engines
-    from beam_correl.io.engine_run import check_folder, start_afresh
+    from beam_correl.store.engine_run import check_folder, start_afresh
 
     runner, flags = arguments.runner, arguments.beam_arguments
     is_live = any(source.startswith(_LIVE_SCHEMES) for source in arguments.inputs)

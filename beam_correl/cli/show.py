@@ -9,9 +9,9 @@ import pyarrow as pa
 from beam_correl.cli.text import FORMATS, Row, cluster_lines, printable
 from beam_correl.core.errors import InputError
 from beam_correl.core.time import Clock
-from beam_correl.io.neighbourhood import NEIGHBOUR_COLUMNS, neighbour_rows, unknown_stream
-from beam_correl.io.sources import parse_time
-from beam_correl.io.stored import StoredResults
+from beam_correl.read.times import parse_time
+from beam_correl.store.neighbourhood import NEIGHBOUR_COLUMNS, neighbour_rows, unknown_stream
+from beam_correl.store.stored import StoredResults
 
 _TIME_COLUMNS = ("window_start", "window_end", "as_of")
 _HISTORY_COLUMNS = ("window_end", "cluster", "medoid", "correlation", "strength", "recent", "status", "note")

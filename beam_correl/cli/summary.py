@@ -3,8 +3,8 @@
 import shlex
 
 from beam_correl.cli.text import cluster_lines, printable, wrapped
-from beam_correl.io.outcome import Outcome, counted
-from beam_correl.io.tables import to_table
+from beam_correl.store.outcome import Outcome, counted
+from beam_correl.store.tables import to_table
 
 _MOST_GROUPS = 5
 _MOST_CLUSTERS = 20

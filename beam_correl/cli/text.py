@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from beam_correl.io.outcome import counted, listed
+from beam_correl.store.outcome import counted, listed
 
 Row = dict[str, Any]
 

@@ -15,7 +15,7 @@ class Snapshot:
     head: Any
     parts: dict[str, Any] = field(default_factory=dict)
     # Saves work if the snapshot is restored in the same process. It is never stored, and may change.
-    cache: Any = field(default=None, metadata={"stored": False})
+    cache: Any = None
 
 
 class Model(Protocol):

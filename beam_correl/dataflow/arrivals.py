@@ -15,13 +15,13 @@ from apache_beam.utils.windowed_value import WindowedValue
 
 from beam_correl.core.block import Batch, Block
 from beam_correl.core.errors import InputError
-from beam_correl.core.series.sequencer import Rejected
 from beam_correl.dataflow import metrics
 from beam_correl.dataflow.coders import register
 from beam_correl.dataflow.rows import ROW_COLUMNS, row_fields, split_group
-from beam_correl.io.live.messages import MessageReader
-from beam_correl.io.sources import ReadOptions
-from beam_correl.io.tables import REJECTED
+from beam_correl.read.messages import MessageReader
+from beam_correl.read.options import ReadOptions
+from beam_correl.store.tables import REJECTED
+from beam_correl.ticks.sequencer import Rejected
 
 _PARSED_AT_ONCE_BYTES = 4 * 2**20
 _SHOWN_CHARACTERS = 1000

@@ -6,16 +6,16 @@ from typing import Any
 import apache_beam as beam
 
 from beam_correl.core.options import Options
-from beam_correl.core.results import WindowResult
-from beam_correl.core.series.segmenter import Segment
-from beam_correl.core.series.sequencer import LiveOptions
 from beam_correl.dataflow.combine import SummariseSegments, join_pieces
 from beam_correl.dataflow.fold import OrderedFold
 from beam_correl.dataflow.live import SequenceLive
 from beam_correl.dataflow.metrics import MeteredModel
 from beam_correl.dataflow.sequence import CutSegments
 from beam_correl.dataflow.tables import Tables
-from beam_correl.io.sources import ReadOptions
+from beam_correl.model.results import WindowResult
+from beam_correl.read.options import ReadOptions
+from beam_correl.ticks.segmenter import Segment
+from beam_correl.ticks.sequencer import LiveOptions
 
 ENGINE_IDLE_TIMEOUT = "30s"  # a busy engine can leave a partition unread for many seconds
 

@@ -10,10 +10,9 @@ import apache_beam as beam
 import numpy as np
 
 from beam_correl.core.block import Block, Rows
-from beam_correl.core.results import WindowResult
-from beam_correl.core.series.segmenter import Segment
-from beam_correl.io import codec
-from beam_correl.io.codec import stored_fields
+from beam_correl.model.results import WindowResult
+from beam_correl.store import codec, schema
+from beam_correl.ticks.segmenter import Segment
 
 _TOKEN_BYTES = 8
 _SAMPLED_ITEMS = 64
@@ -71,12 +70,12 @@ def _size(value: Any) -> int:
         size = sum(map(len, sample)) + 3 * len(sample) if are_names else sum(map(_size, sample))
         return size * len(value) // max(1, len(sample))
     if is_dataclass(value):
-        return sum(_size(getattr(value, name)) for name in stored_fields(value))
+        return sum(_size(getattr(value, name)) for name in schema.describe(value)[1])
     return 8
 
 
 class ValueCoder(beam.coders.Coder):
-    """Raw array buffers in the versioned format of `io.codec`."""
+    """Raw array buffers in the versioned format of `store.codec`."""
 
     def encode(self, value: Any) -> bytes:
         return codec.encode(value) if _shelf is None else _token_for(value)

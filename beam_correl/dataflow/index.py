@@ -7,16 +7,16 @@ from typing import Any
 import apache_beam as beam
 
 from beam_correl.core.block import Batch
-from beam_correl.core.ondemand.model import IndexModel
 from beam_correl.core.options import IndexOptions, Options
-from beam_correl.core.series.segmenter import Segment
 from beam_correl.dataflow.coders import Opaque
 from beam_correl.dataflow.combine import SummariseSegments, join_pieces
 from beam_correl.dataflow.fold import OrderedFold
 from beam_correl.dataflow.legs import Legs
-from beam_correl.io.checkpoint import Checkpoint, Group
-from beam_correl.io.feed import GroupSegment
-from beam_correl.io.ondemand.feed import IndexFeed
+from beam_correl.ondemand.feed import IndexFeed
+from beam_correl.ondemand.model import IndexModel
+from beam_correl.store.checkpoint import Checkpoint, Group
+from beam_correl.ticks.feed import GroupSegment
+from beam_correl.ticks.segmenter import Segment
 
 _LEG_BYTES = 64 * 2**20
 _BYTES_PER_PIECE = 40_000  # what Beam holds, whatever the streams

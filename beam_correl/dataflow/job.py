@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from beam_correl.core.block import Batch
-from beam_correl.core.ccr.forms import dense_is_cheaper
 from beam_correl.core.options import Options
-from beam_correl.core.series.segmenter import Segment
 from beam_correl.dataflow.cluster import cluster_segments
 from beam_correl.dataflow.legs import Legs
-from beam_correl.io.checkpoint import Checkpoint, Group
-from beam_correl.io.feed import Feed, GroupSegment
-from beam_correl.io.tables import GroupResult
+from beam_correl.model.ccr.forms import dense_is_cheaper
+from beam_correl.store.checkpoint import Checkpoint, Group
+from beam_correl.store.tables import GroupResult
+from beam_correl.ticks.feed import Feed, GroupSegment
+from beam_correl.ticks.segmenter import Segment
 
 LEG_BYTES = 64 * 2**20
 _LEG_SECONDS = 3.0

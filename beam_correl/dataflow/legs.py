@@ -18,7 +18,7 @@ from beam_correl.core.parallel import single_threaded_blas
 from beam_correl.dataflow.coders import passing_by_reference, run_in_progress
 from beam_correl.dataflow.fold import Action, Turn
 from beam_correl.dataflow.tuning import LegOptions, tuned_beam
-from beam_correl.io.checkpoint import Checkpoint, Group
+from beam_correl.store.checkpoint import Checkpoint, Group
 
 _TURNS = "turns"
 

@@ -12,8 +12,9 @@ from beam_correl.core.block import Batch, Block
 from beam_correl.core.errors import InputError
 from beam_correl.core.fold import Snapshot
 from beam_correl.core.options import Options
-from beam_correl.core.series.segmenter import Place, Segment, Segmenter, SegmenterState, require_clock
-from beam_correl.core.series.sequencer import (
+from beam_correl.dataflow.arrivals import Arrival, rejection
+from beam_correl.ticks.segmenter import Place, Segment, Segmenter, SegmenterState, require_clock
+from beam_correl.ticks.sequencer import (
     FOR_EVER,
     NEVER,
     LiveOptions,
@@ -22,7 +23,6 @@ from beam_correl.core.series.sequencer import (
     as_rejected,
     in_order,
 )
-from beam_correl.dataflow.arrivals import Arrival, rejection
 
 
 @dataclass(eq=False)

@@ -4,9 +4,10 @@ import time
 
 from apache_beam.metrics import Metrics
 
-from beam_correl.core.model import CorrelModel, SegmentCcr
-from beam_correl.core.results import WindowResult
 from beam_correl.core.time import Clock
+from beam_correl.model.correl import SegmentCcr
+from beam_correl.model.results import WindowResult
+from beam_correl.report.sketch import SketchingModel
 
 NAMESPACE = "beam_correl"
 
@@ -18,7 +19,7 @@ LAG = Metrics.gauge(NAMESPACE, "lag_ms")
 WINDOW_TIME = Metrics.distribution(NAMESPACE, "window_us")
 
 
-class MeteredModel(CorrelModel):
+class MeteredModel(SketchingModel):
     def step(self, item: SegmentCcr) -> list[WindowResult]:
         began = time.perf_counter_ns()
         results = super().step(item)

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 import apache_beam as beam
 
 from beam_correl.core.options import Options
-from beam_correl.core.series.segmenter import Segment
-from beam_correl.io.feed import Feed
-from beam_correl.io.paths import absolute
-from beam_correl.io.sources import ReadOptions, open_archive
+from beam_correl.core.paths import absolute
+from beam_correl.read.archive import open_archive
+from beam_correl.read.options import ReadOptions
+from beam_correl.ticks.feed import Feed
+from beam_correl.ticks.segmenter import Segment
 
 Inputs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 

@@ -10,11 +10,11 @@ from beam_correl.core.errors import InputError
 from beam_correl.dataflow.coders import register
 from beam_correl.dataflow.fold import Action, OrderedFold, Turn
 from beam_correl.dataflow.legs import Legs
-from beam_correl.io.checkpoint import Group
 from beam_correl.records import NOISE, StreamClusterer
 from beam_correl.records.checks import checked_records
 from beam_correl.records.final import Clustering
 from beam_correl.records.fold import RecordBatch, RecordModel
+from beam_correl.store.checkpoint import Group
 
 register(RecordBatch, Clustering)
 

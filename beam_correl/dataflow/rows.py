@@ -13,7 +13,8 @@ from apache_beam.utils.windowed_value import WindowedValue
 
 from beam_correl.core.block import Batch, Block, Rows
 from beam_correl.core.errors import InputError
-from beam_correl.io.sources import ReadOptions, open_table
+from beam_correl.read.archive import open_table
+from beam_correl.read.options import ReadOptions
 
 _ROWS_PER_BATCH = 200_000
 ROW_COLUMNS = ReadOptions(time_column="time", stream_column=("stream",), value_column="value")

@@ -8,10 +8,10 @@ from apache_beam.transforms import window
 
 from beam_correl.core.block import Batch, in_time_order
 from beam_correl.core.options import Options
-from beam_correl.core.series.segmenter import Segment
 from beam_correl.dataflow.coders import Opaque
 from beam_correl.dataflow.rows import GatherRowsFn
-from beam_correl.io.feed import Feed
+from beam_correl.ticks.feed import Feed
+from beam_correl.ticks.segmenter import Segment
 
 
 class CutSegments(beam.PTransform):

@@ -9,7 +9,7 @@ from apache_beam.runners.worker.statecache import CacheAware
 
 from beam_correl.core.fold import Snapshot
 from beam_correl.dataflow.coders import encoded_size
-from beam_correl.io import codec
+from beam_correl.store import codec
 
 ENTRY_BYTES = 32 * 2**20
 

@@ -10,11 +10,11 @@ import pyarrow as pa
 from apache_beam.utils.timestamp import Timestamp
 
 from beam_correl.core.errors import InputError
-from beam_correl.core.series.sequencer import Rejected
+from beam_correl.core.paths import absolute
 from beam_correl.core.time import Clock
-from beam_correl.io.output import OutputFolder
-from beam_correl.io.paths import absolute
-from beam_correl.io.tables import COLUMNS, REJECTED, TABLES, GroupResult, to_table
+from beam_correl.store.output import OutputFolder
+from beam_correl.store.tables import COLUMNS, REJECTED, TABLES, GroupResult, to_table
+from beam_correl.ticks.sequencer import Rejected
 
 _FIELD_TYPES = {"time": Timestamp, "string": str | None, "int64": int | None, "float64": float | None}
 _BUFFERED_ROWS = 1_000_000

@@ -12,8 +12,8 @@ from apache_beam.io.kafka import ReadFromKafka, WriteToKafka
 
 from beam_correl.core.errors import InputError
 from beam_correl.dataflow.arrivals import Message
-from beam_correl.io.live.events import event_messages
-from beam_correl.io.live.kafka import Topic
+from beam_correl.live.events import event_messages
+from beam_correl.live.kafka import Topic
 
 PUBSUB = "pubsub://"
 

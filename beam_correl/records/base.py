@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from beam_correl.core.arrays import Floats, Ints
-from beam_correl.core.checks import whole
-from beam_correl.core.errors import InputError
+from beam_correl.core.errors import InputError, whole
 from beam_correl.records.checks import checked_records
 from beam_correl.records.final import Clustering, weighted_kmeans
 from beam_correl.records.summary import MicroClusters

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from beam_correl.core.arrays import Floats, Ints
-from beam_correl.core.checks import positive, whole
+from beam_correl.core.errors import positive, whole
 from beam_correl.records.base import KClusterer
 from beam_correl.records.final import weighted_kmeans
 from beam_correl.records.jit import compiled

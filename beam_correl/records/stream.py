@@ -3,7 +3,7 @@
 import numpy as np
 
 from beam_correl.core.arrays import Floats, Ints
-from beam_correl.core.checks import positive, whole
+from beam_correl.core.errors import positive, whole
 from beam_correl.records.base import BLOCK, KClusterer
 from beam_correl.records.jit import compiled
 from beam_correl.records.summary import WEIGHT, MicroClusters, empty_table, measure, squared_distances

@@ -15,11 +15,10 @@ from zlib_ng import zlib_ng
 
 from beam_correl.core.errors import InputError
 from beam_correl.core.options import flag
-from beam_correl.io.checkpoint import Group
-from beam_correl.io.stored import filtered, numbers
-from beam_correl.report.history import ASSIGNMENT_COLUMNS, GroupTables, History
-from beam_correl.report.record import without_credentials
-from beam_correl.report.source import Source
+from beam_correl.report.contents import Contents, without_credentials
+from beam_correl.report.timeline import ASSIGNMENT_COLUMNS, GroupTables, Timeline
+from beam_correl.store.checkpoint import Group
+from beam_correl.store.stored import filtered, numbers
 
 GENERATOR = b'<meta name="generator" content="beam-correl report">'
 MOST_BYTES = 10_000_000
@@ -36,7 +35,7 @@ class NoWindowError(InputError):
     """There is nothing to show."""
 
 
-def render(source: Source, labels: Mapping[str, str] | None = None, group: str | None = None) -> bytes:
+def render(source: Contents, labels: Mapping[str, str] | None = None, group: str | None = None) -> bytes:
     """The page, in UTF-8. The same results always give the same bytes."""
     parts = {
         b"style": (_PAGE / "style.css").read_bytes(),
@@ -54,7 +53,7 @@ def render(source: Source, labels: Mapping[str, str] | None = None, group: str |
     return re.sub(rb"/\*\{(\w+)\}\*/", lambda slot: parts[slot[1]], template)
 
 
-def _by_group(source: Source, wanted: str | None) -> tuple[dict[Group, GroupTables], int]:
+def _by_group(source: Contents, wanted: str | None) -> tuple[dict[Group, GroupTables], int]:
     """The tables of the groups to show, and how many groups there are."""
     tables = [source.read(name, None, None) for name in ("windows", "clusters", "events", "latest")]
     windows, latest = tables[0], tables[-1]
@@ -82,12 +81,12 @@ def _of_group(table: pa.Table, group: Group) -> pa.Table:
 
 
 def _content(
-    source: Source, tables: dict[Group, GroupTables], labels: Mapping[str, str] | None, share: float
+    source: Contents, tables: dict[Group, GroupTables], labels: Mapping[str, str] | None, share: float
 ) -> dict[str, Any]:
     record, histories = source.record, {}
     for group, own in tables.items():
         sketches = [*source.sketches(group), *([record.latest[group]] if group in record.latest else [])]
-        histories[group] = History(own, sketches, source.clock, share)
+        histories[group] = Timeline(own, sketches, source.clock, share)
     closings = {time for history in histories.values() for time in history.closings.tolist()}
     assignments = source.read(
         "assignments", closings, [*ASSIGNMENT_COLUMNS, *["group"] * (None not in tables)]

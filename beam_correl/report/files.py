@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 
 from beam_correl.core.errors import InputError
-from beam_correl.io.folder import UNFINISHED, Folder
+from beam_correl.report.contents import RECORD, Contents, RunRecord
 from beam_correl.report.document import GENERATOR, NoWindowError, render
-from beam_correl.report.record import RunRecord
-from beam_correl.report.source import RECORD, Source
+from beam_correl.store.folder import UNFINISHED, Folder
 
 _PAGES = ("report.html", "beam-correl-report.html")  # the second, if the user has taken the first
 
@@ -23,7 +22,7 @@ def finish_run(location: str, record: RunRecord, with_page: bool) -> str | None:
 def write_page(location: str, labels: Mapping[str, str] | None = None, group: str | None = None) -> str:
     """Returns where the page is."""
     folder = Folder(location)
-    page, present = render(Source.of_folder(location), labels, group), folder.names()
+    page, present = render(Contents.of_folder(location), labels, group), folder.names()
     name = next((name for name in _PAGES if name not in present or _is_own(folder, name)), None)
     if name is None:
         raise InputError(

@@ -8,7 +8,7 @@ import numpy as np
 
 from beam_correl.core.arrays import Ints
 from beam_correl.core.errors import InputError
-from beam_correl.io.paths import resolve
+from beam_correl.core.paths import resolve
 
 
 def read_labels(location: str | os.PathLike[str]) -> dict[str, str]:

@@ -13,7 +13,7 @@ from apache_beam.options.pipeline_options import StandardOptions
 from beam_correl import Options, cluster
 from beam_correl.dataflow import engines
 from beam_correl.dataflow.topics import java_settings
-from beam_correl.io.live.kafka import Topic
+from beam_correl.live.kafka import Topic
 from pipelines import cluster_archive
 from pipelines.dataflow import launch
 from tests.reference import assert_same_tables, planted, read_tables

@@ -12,7 +12,8 @@ import pytest
 
 from beam_correl import cluster
 from beam_correl.dataflow import job
-from beam_correl.io import feed, folder, run
+from beam_correl.store import folder, run
+from beam_correl.ticks import feed
 from tests.reference import assert_same_tables, planted, read_tables, with_gaps
 
 FRAME = with_gaps(planted([5, 4, 3], 500), 0.05).cumsum() + 100
@@ -129,7 +130,8 @@ def test_kill_9_then_resume(command, tmp_path):
         output,
     ]
     short_legs = "job.LEG_BYTES = 1; feed._SLICE_SEGMENTS = 20; run.CHECKPOINT_SECONDS = 0.2"
-    imports = "from beam_correl.dataflow import job; from beam_correl.io import feed, run"
+    imports = "from beam_correl.dataflow import job; from beam_correl.store import run"
+    imports += "; from beam_correl.ticks import feed"
     script = f"{imports}; {short_legs}; import beam_correl.__main__"
     for files in 2, 5, 9:
         with subprocess.Popen([sys.executable, "-c", script, *words, "--resume"]) as process:

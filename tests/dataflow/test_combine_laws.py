@@ -7,8 +7,8 @@ import pytest
 
 from beam_correl import Block, CcrCombineFn, InputError, Options
 from beam_correl.core.block import concatenate
-from beam_correl.core.ccr.window import Window
-from beam_correl.io.codec import encode
+from beam_correl.model.ccr.window import Window
+from beam_correl.store.codec import encode
 from tests.reference import pearson
 
 pytestmark = pytest.mark.parametrize("form", ["dense", "factor"])

@@ -68,7 +68,7 @@ def test_partitions_that_are_far_ahead_are_paused(kafka, tmp_path):
     send(kafka, topic, long(frame.iloc[:, :15]), partition=0)
     send(kafka, topic, long(frame.iloc[:, 15:]), partition=1)
     crowded = (
-        "from beam_correl.io.live import intake, kafka; intake.CROWDED_VALUES = kafka._MOST_MESSAGES = 3000"
+        "from beam_correl.live import intake, kafka; intake.CROWDED_VALUES = kafka._MOST_MESSAGES = 3000"
     )
     with following(url(kafka, topic), *WINDOWS, "--output", output, first=crowded) as job:
         wait_for_latest(job, output, frame.index[-1])

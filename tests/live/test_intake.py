@@ -2,9 +2,9 @@
 
 import pytest
 
-from beam_correl.core.series.sequencer import LiveOptions
-from beam_correl.io.live import files, intake
-from beam_correl.io.sources import ReadOptions
+from beam_correl.live import files, intake
+from beam_correl.read.options import ReadOptions
+from beam_correl.ticks.sequencer import LiveOptions
 from tests.live.support import changing, lines, long
 
 FRAME = changing(200)

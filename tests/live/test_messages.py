@@ -8,9 +8,9 @@ import pytest
 
 from beam_correl.core.block import Rows
 from beam_correl.core.time import Clock
-from beam_correl.io import codec
-from beam_correl.io.live.messages import Header, MessageReader
-from beam_correl.io.sources import ReadOptions
+from beam_correl.read.messages import Header, MessageReader
+from beam_correl.read.options import ReadOptions
+from beam_correl.store import codec
 
 BAD = [
     b"{",

@@ -7,10 +7,10 @@ import pytest
 
 from beam_correl.core.block import Block
 from beam_correl.core.options import Options
-from beam_correl.core.series.sequencer import Rejected
 from beam_correl.dataflow.job import LocalJob
-from beam_correl.io.live.events import event_messages
-from beam_correl.io.output import OutputFolder
+from beam_correl.live.events import event_messages
+from beam_correl.store.output import OutputFolder
+from beam_correl.ticks.sequencer import Rejected
 from tests.live.support import changing
 from tests.reference import assert_same_tables, read_tables
 

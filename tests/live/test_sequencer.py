@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from beam_correl.core.block import Block, Rows
-from beam_correl.core.series.sequencer import LiveOptions, Sequencer
 from beam_correl.core.time import Length
-from beam_correl.io import codec
+from beam_correl.store import codec
+from beam_correl.ticks.sequencer import LiveOptions, Sequencer
 
 STREAMS = ("a", "b", "c")
 

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from beam_correl.core.ondemand.layout import Layout, paper_partition
+from beam_correl.ondemand.ruler import Ruler, paper_partition
 
 SIZES = [
     (1024, 20),
@@ -47,7 +47,7 @@ def test_any_horizon_is_partitioned():
 
 @pytest.mark.parametrize(("horizon", "segments"), SIZES)
 def test_at_every_tick(horizon, segments):
-    layout, before = Layout.plan(horizon, segments), {0}
+    layout, before = Ruler.plan(horizon, segments), {0}
     assert layout.cap / 2 < max(paper_partition(horizon, segments)) <= layout.cap
     for ticks in range(1, 3 * horizon):
         starts = layout.starts(ticks - 1)
@@ -65,7 +65,7 @@ def test_at_every_tick(horizon, segments):
 
 
 def test_a_far_position_needs_no_stepping():
-    layout = Layout.plan(10**9, 60)
+    layout = Ruler.plan(10**9, 60)
     starts = layout.starts(10**15)
     assert len(starts) <= 60
     assert 10**15 - starts[0] >= 10**9 - 1

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from beam_correl.core.ccr.forms import DenseCcr, FactorCcr
 from beam_correl.core.errors import InputError
-from beam_correl.core.ondemand.memory import MemoryIndex
 from beam_correl.core.options import IndexOptions
+from beam_correl.model.ccr.forms import DenseCcr, FactorCcr
+from beam_correl.ondemand.memory import MemoryIndex
 from tests.reference import pearson, planted, with_gaps
 
 

@@ -14,11 +14,11 @@ import polars as pl
 import pytest
 
 from beam_correl.core.errors import InputError
-from beam_correl.io import codec
-from beam_correl.io.folder import Folder
-from beam_correl.io.ondemand import feed
-from beam_correl.io.ondemand import store as store_module
-from beam_correl.ondemand import index, open_store
+from beam_correl.ondemand import feed
+from beam_correl.ondemand import store as store_module
+from beam_correl.ondemand.api import index, open_store
+from beam_correl.store import codec
+from beam_correl.store.folder import Folder
 from tests.reference import assert_correlations, groups_of, pearson, planted, planted_groups, with_gaps
 
 SIZE = {"max_horizon": 1024, "segments": 20}

@@ -12,9 +12,9 @@ from apache_beam.testing.util import assert_that, equal_to
 from sklearn.metrics import adjusted_rand_score
 
 from beam_correl.dataflow.records import ClusterRecords
-from beam_correl.io import codec
 from beam_correl.records import ALGORITHMS, NOISE, Birch, DenStream, KClusterer
 from beam_correl.records.fold import RecordBatch, RecordModel
+from beam_correl.store import codec
 from tests.records.samples import blobs, blobs_for, model_for
 
 
@@ -39,7 +39,7 @@ def label(command, tmp_path):
 
 @pytest.fixture
 def small_legs(monkeypatch):
-    monkeypatch.setattr("beam_correl.io.records.spill._BATCH_CELLS", 15_000)
+    monkeypatch.setattr("beam_correl.read.record_spill._BATCH_CELLS", 15_000)
     monkeypatch.setattr("beam_correl.dataflow.records._LEG_BYTES", 200_000)
     monkeypatch.setattr("beam_correl.dataflow.records._GROUPS_AT_ONCE", 2)
 
@@ -69,7 +69,7 @@ def test_groups_are_clustered_apart_with_the_given_parameters(label, small_legs,
 
 @pytest.mark.parametrize("name", ["denstream", "dstream", "strap"])
 def test_a_long_sorted_file_keeps_its_early_clusters(label, monkeypatch, name):
-    monkeypatch.setattr("beam_correl.io.records.spill._BATCH_CELLS", 100_000)
+    monkeypatch.setattr("beam_correl.read.record_spill._BATCH_CELLS", 100_000)
     records, truth = blobs(80_000, 3)
     order = np.argsort(truth, kind="stable")
     labels, printed = label(records[order], "--algorithm", name)

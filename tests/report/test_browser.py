@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 import beam_correl
-from beam_correl.core.series.sequencer import Rejected
-from beam_correl.io.output import OutputFolder
-from beam_correl.report import history
+from beam_correl.report import timeline
+from beam_correl.store.output import OutputFolder
+from beam_correl.ticks.sequencer import Rejected
 from tests.reference import planted, read_tables
 from tests.report.support import HOSTILE, run, splitting
 
@@ -141,7 +141,7 @@ def test_the_page_says_what_it_lacks(command, tmp_path, visit, monkeypatch):
     run(command, splitting().reset_index(drop=True).rename_axis("tick"), tmp_path / "out")
     shutil.rmtree(tmp_path / "out/_checkpoint")
     (tmp_path / "out/_report.bin").unlink()
-    monkeypatch.setattr(history, "_MEMBERSHIPS", 100)
+    monkeypatch.setattr(timeline, "_MEMBERSHIPS", 100)
     command("report", tmp_path / "out")
     page = visit(tmp_path / "out/report.html")
     assert len(cards(page)) == 3 and page.is_hidden("#heatmap")

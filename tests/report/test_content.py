@@ -6,10 +6,9 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import beam_correl
-from beam_correl.core import sketch
-from beam_correl.core.results import STATUS_NAMES
 from beam_correl.dataflow import job
-from beam_correl.report import document, history
+from beam_correl.model.results import STATUS_NAMES
+from beam_correl.report import document, sketch, timeline
 from tests.reference import planted, read_tables, with_gaps
 from tests.report.support import run, splitting, unpack
 
@@ -93,7 +92,7 @@ def test_a_result_in_memory_gives_the_commands_page(command, tmp_path):
 
 def test_what_is_thinned_is_still_right(command, tmp_path, monkeypatch):
     for name, most in {"_MEMBERSHIPS": 100, "_MOST_POINTS": 10, "_EVENTS": 1}.items():
-        monkeypatch.setattr(history, name, most)
+        monkeypatch.setattr(timeline, name, most)
     frame = splitting()
     frame.iloc[500:, -1] = 0
     run(command, frame, tmp_path / "out")

@@ -6,7 +6,7 @@ import sys
 
 import pandas as pd
 
-from beam_correl.io.sources import Archive
+from beam_correl.read.archive import Archive
 from beam_correl.report import files
 from tests.reference import planted
 from tests.report.support import run, splitting, unpack

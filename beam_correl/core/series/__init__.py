@@ -1,1 +1,0 @@
-"""From raw values in time order to numbered segments of transformed ticks."""

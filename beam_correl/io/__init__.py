@@ -1,1 +1,0 @@
-"""Readers, result tables and checkpoints: Arrow and pyarrow.fs, no Beam."""

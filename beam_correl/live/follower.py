@@ -1,0 +1,163 @@
+"""Follow a live source: feed a job, run a leg whenever there is something to do, and record it."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any, Protocol
+
+from beam_correl.core.block import Batch
+from beam_correl.core.time import Clock
+from beam_correl.live.intake import Intake
+from beam_correl.live.progress import LIVE, live_progress
+from beam_correl.store.checkpoint import Checkpoint, Group
+from beam_correl.store.outcome import counted
+from beam_correl.store.run import Run
+from beam_correl.ticks.sequencer import Rejected
+
+LEG_SECONDS = 0.25  # how long finished segments wait for others to share their leg, while data keeps coming
+CHECKPOINT_SECONDS = 1.0
+PREVIEW_SECONDS = 1.0
+_LEG_SEGMENTS = 256
+_MOST_UNWRITTEN = 50_000  # rejected records
+
+
+class Feed(Protocol):
+    """May also have `expect(group, time)`, to close what ends before a tick that is certain to come next."""
+
+    def push(self, group: Group, batch: Batch) -> Iterable[Any]: ...
+
+    def previews(self, groups: Iterable[Group] | None = None) -> Iterable[Any]: ...
+
+
+class Job(Protocol):
+    @property
+    def feed(self) -> Feed: ...
+
+    def run_leg(self, items: Any, /) -> Sequence[Any]: ...
+
+    def checkpoint(self) -> Checkpoint: ...
+
+
+class Follower:
+    """`record` is given each leg's results on the writer's thread, and must have stored them when it returns.
+
+    Then come the checkpoint, which holds the source's position, and last the commit to the source. So
+    whatever a kill interrupts is done again.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        intake: Intake,
+        run: Run,
+        record: Callable[[Sequence[Any]], None],
+        grouped: bool,
+        warn: Callable[[str], None],
+    ) -> None:
+        self._job, self._intake, self._run, self._record = job, intake, run, record
+        self._grouped, self._warn = grouped, warn
+        self._items: list[Any] = []
+        self._rejected: list[Rejected] = []
+        self._rejected_before = live_progress(run.checkpoint).rejected
+        self._stale = dict.fromkeys(run.checkpoint.progress.get("groups", ()) if run.checkpoint else ())
+        self._is_saved, self._has_begun = True, False
+        self._clock: Clock | None = None
+        self._next_leg = self._next_preview = self._next_checkpoint = 0.0
+        self.rejected: Counter[str] = Counter()  # by kind, in this run
+
+    def follow(self, stop: threading.Event) -> None:
+        """Until the source ends, or `stop` is set. Records that are still held then go into the checkpoint."""
+        while not (stop.is_set() or self._intake.source.has_ended):
+            is_flowing = self._take()
+            is_full = len(self._items) >= _LEG_SEGMENTS or len(self._rejected) >= _MOST_UNWRITTEN
+            if is_full or not is_flowing or time.monotonic() >= self._next_leg:
+                self._advance()
+            if not is_flowing:
+                self._run.wait()  # so that a failed write is known at once
+        self._advance(is_last=True)
+        self._run.wait()
+
+    def notes(self) -> list[str]:
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(self.rejected.items()))
+        where = f" ({kinds}). The table `rejected` has each, with the reason" if kinds else ""
+        notes = [f"Rejected {counted(self.rejected.total(), 'record')}{where}."]
+        if self._intake.known_ticks:
+            notes.append(
+                f"Skipped {counted(self._intake.known_ticks, 'tick')} that an earlier run has processed."
+            )
+        if held := self._intake.held_values:
+            notes.append(f"The checkpoint holds {counted(held, 'value')} whose ticks may be incomplete.")
+        return notes + self._intake.source.notes()
+
+    def _take(self) -> bool:
+        """Poll once. Returns whether anything came."""
+        feed, polls = self._job.feed, self._intake.polls_with_data
+        for group, batch, next_tick in self._intake.poll():
+            items = [] if batch is None else list(feed.push(group, batch))
+            if next_tick is not None and hasattr(feed, "expect"):
+                items += feed.expect(group, next_tick)
+            if batch is not None or items:
+                self._items += items
+                self._stale[group], self._is_saved = None, False
+        for record in self._intake.take_rejected():
+            kind = record.reason.partition(":")[0]
+            if not self.rejected[kind]:
+                self._warn(
+                    f"Rejected {record.record[:100]!r} as {record.reason}. More like it are only counted."
+                )
+            self.rejected[kind] += 1
+            self._rejected.append(record)
+        is_flowing = self._intake.polls_with_data > polls
+        self._is_saved &= not is_flowing
+        return is_flowing
+
+    def _advance(self, is_last: bool = False) -> None:
+        now, items, self._items = time.monotonic(), self._items, []
+        # What cannot be read again is saved with every result.
+        is_urgent = is_last or (bool(items) and not self._intake.source.can_replay)
+        must_save = not self._is_saved and (is_urgent or now >= self._next_checkpoint)
+        if is_last:
+            items += self._job.feed.previews()
+        elif self._stale and now >= self._next_preview:
+            items += self._job.feed.previews(self._stale)
+            self._stale, self._next_preview = {}, now + PREVIEW_SECONDS
+        if not (items or self._rejected or must_save) or not self._begin():
+            return
+        for first in range(0, len(items), _LEG_SEGMENTS):
+            results = self._job.run_leg(items[first : first + _LEG_SEGMENTS])
+            self._run.in_background(lambda results=results: self._record(results))  # type: ignore[misc]
+        if rejected := self._rejected:
+            first, self._rejected = self._rejected_before, []
+            self._rejected_before += len(rejected)
+            self._run.in_background(lambda: self._run.output.append_rejected(rejected, first, self._grouped))
+        if must_save:
+            state, live = self._job.checkpoint(), self._intake.progress(self._rejected_before)
+            self._run.in_background(
+                lambda: self._save(replace(state, progress=state.progress | {LIVE: live}))
+            )
+            self._is_saved, self._next_checkpoint = True, max(self._next_checkpoint, now + CHECKPOINT_SECONDS)
+        self._next_leg = time.monotonic() + LEG_SECONDS
+
+    def _begin(self) -> bool:
+        """Take over the folder. Until a good record has come, results that --overwrite would remove are kept."""
+        run, clock = self._run, self._intake.clock
+        if not self._has_begun:
+            if clock is None and run.checkpoint is None and run.output.holds_results():
+                del self._rejected[_MOST_UNWRITTEN - 1 :]
+                return False
+            self._clock = clock
+            run.begin(self._clock or Clock.TICKS, self._grouped)
+            self._has_begun = True
+        elif self._clock is None and clock:
+            self._clock = clock
+            run.in_background(lambda: run.output.prepare(clock, self._grouped))
+        return True
+
+    def _save(self, checkpoint: Checkpoint) -> None:
+        began, source = time.monotonic(), self._intake.source
+        self._run.output.checkpoints.save(checkpoint)
+        source.commit(checkpoint.progress[LIVE].positions[source.identity])
+        # A large checkpoint is saved less often, so that saving takes a tenth of the time at most.
+        self._next_checkpoint = began + max(CHECKPOINT_SECONDS, 10 * (time.monotonic() - began))

@@ -1,0 +1,60 @@
+"""The follower's part of a checkpoint, and what becomes of it in a run that does not follow."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from beam_correl.core.block import Batch
+from beam_correl.core.time import Clock
+from beam_correl.read.messages import Learned
+from beam_correl.store.checkpoint import Checkpoint, Group
+from beam_correl.ticks.sequencer import NEVER, SequencerState, in_order
+
+LIVE = "live"  # its key in a checkpoint's progress
+
+
+@dataclass(eq=False)
+class LiveProgress:
+    positions: dict[str, Any] = field(default_factory=dict)  # by source
+    learned: dict[str, Learned] = field(default_factory=dict)  # likewise
+    sequencers: dict[Group, SequencerState] = field(default_factory=dict)
+    known: dict[Group, int] = field(default_factory=dict)  # the last tick that came by another way
+    rejected: int = 0
+
+
+def live_progress(checkpoint: Checkpoint | None) -> LiveProgress:
+    return (checkpoint and checkpoint.progress.get(LIVE)) or LiveProgress()
+
+
+def stored_clock(checkpoint: Checkpoint | None) -> Clock | None:
+    groups = checkpoint.progress.get("groups", {}) if checkpoint else {}
+    states = [*(getattr(one, "segmenter", one) for one in groups.values())]
+    states += live_progress(checkpoint).sequencers.values()
+    return next(filter(None, (getattr(state, "clock", None) for state in states)), None)
+
+
+def last_ticks(checkpoint: Checkpoint | None) -> dict[Group, int]:
+    groups = checkpoint.progress.get("groups", {}) if checkpoint else {}
+    return {group: int(one.history.times[-1]) for group, one in groups.items() if len(one.history.times)}
+
+
+def with_held(
+    batches: Iterable[tuple[Group, Batch]], checkpoint: Checkpoint | None
+) -> Iterator[tuple[Group, Batch]]:
+    """An archive's batches, with the records that a follower was still holding merged in."""
+    held, done = {}, last_ticks(checkpoint)
+    for group, state in live_progress(checkpoint).sequencers.items():
+        if (rows := in_order([b.ticks(b.times > done.get(group, NEVER)) for b in state.held])) is not None:
+            held[group] = rows, set(state.front.leaps)
+    for group, batch in batches:
+        if group in held and len(batch):
+            rows, doubts = held[group]
+            is_due = rows.times <= batch.times[-1]
+            held[group] = rows.ticks(~is_due), doubts
+            if is_due.any():
+                batch = in_order([rows.ticks(is_due), batch]) or batch
+        yield group, batch
+    for group, (rows, doubts) in held.items():
+        # A time that is still in doubt goes on waiting: if it is wrong, it would make all later data old.
+        if len(rest := rows.ticks(rows.times < min(doubts)) if doubts else rows):
+            yield group, rest

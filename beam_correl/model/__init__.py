@@ -1,0 +1,1 @@
+"""CORREL-cluster's mathematics: CCRs, the search, lasting ids and events. numpy alone."""

@@ -1,0 +1,119 @@
+"""A run of CCRs in one form, seen over a window's streams. Both forms answer the same questions."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from beam_correl.core.arrays import Floats, Ints
+from beam_correl.core.block import Names, positions, realign, tick_starts
+from beam_correl.core.parallel import for_each, row_chunks
+from beam_correl.model.ccr import measure
+from beam_correl.model.ccr.forms import DenseCcr, FactorCcr, largest_square, roughness
+from beam_correl.model.ccr.moments import Moments, is_flat
+from beam_correl.model.ccr.profile import Profile, Vectors, Which, normalised
+from beam_correl.model.ccr.row_cache import RowCache
+
+
+def by_partner(partners: Ints, ticks: int) -> list[tuple[int, Ints]]:
+    """Pairs in batches that share a partner and fit the cache."""
+    order = np.argsort(
+        partners.astype(np.uint16) if partners.max(initial=0) < 2**16 else partners, kind="stable"
+    )
+    starts = tick_starts(partners[order]).tolist()
+    runs = (order[start:stop] for start, stop in pairwise([*starts, len(order)]))
+    return [
+        (int(partners[run[0]]), run[chunk])
+        for run in runs
+        for chunk in row_chunks(len(run), ticks, cells=200_000)
+    ]
+
+
+class RowsPart:
+    def __init__(self, ccrs: Sequence[FactorCcr], streams: Names, columns: RowCache) -> None:
+        self._ccrs, self._streams, self._columns = ccrs, streams, columns
+        self._weights = ccrs[0].fading.weights(np.concatenate([ccr.block.times for ccr in ccrs]))
+        self.ticks, self.end = len(self._weights), ccrs[-1].end
+        self.weight, self.squared_weight = float(self._weights.sum()), float(self._weights @ self._weights)
+
+    @cached_property
+    def profile(self) -> Profile:
+        return self._columns.profile(self._ccrs, self._streams)
+
+    @cached_property
+    def _pieces(self) -> list[Floats]:
+        return [realign(ccr.block.values, ccr.streams, self._streams, np.nan) for ccr in self._ccrs]
+
+    def _rows(self, which: Which) -> Floats:
+        rows = [
+            piece[which] if isinstance(which, slice) else piece.take(which, axis=0) for piece in self._pieces
+        ]
+        return np.concatenate(rows, axis=1) if len(rows) > 1 else rows[0]
+
+    def roughness(self, streams: Which) -> Floats:
+        return roughness(self._rows(streams), self._weights)
+
+    def peaks(self) -> Floats:
+        peaks, mean = np.empty(len(self._streams)), self.profile.mean
+
+        def find(rows: slice) -> None:
+            peaks[rows] = largest_square((self._rows(rows) - mean[rows, None]) * np.sqrt(self._weights))
+
+        for_each(find, row_chunks(len(peaks), self.ticks), len(peaks) * self.ticks)
+        return peaks
+
+    def moments(self, streams: Ints, partners: Ints) -> Moments:
+        """Quick when many streams share a partner."""
+        arrays = np.empty((6, 2, len(streams)))
+        distinct, partners = np.unique(partners, return_inverse=True)
+        partner_rows, means = self._rows(distinct), self.profile.mean
+
+        def measure_some(job: tuple[int, Ints]) -> None:
+            which, pairs = job
+            some, partner = streams[pairs], (partner_rows[which], means[distinct[which]])
+            found = measure.with_one(self._rows(some), means[some], *partner, self._weights)
+            arrays[:, :, pairs] = found.arrays()
+
+        for_each(measure_some, by_partner(partners, self.ticks), len(streams) * self.ticks)
+        return Moments.of(arrays, is_square=False)
+
+
+class DensePart:
+    def __init__(self, ccr: DenseCcr, streams: Names) -> None:
+        self._ccr, self._streams = ccr, streams
+        self.ticks, self.end, self.weight, self.squared_weight = (
+            ccr.ticks,
+            ccr.end,
+            ccr.weight,
+            ccr.squared_weight,
+        )
+
+    @cached_property
+    def profile(self) -> Profile:
+        square = self._ccr.moments
+        count, weight, mean, fine, m2 = square.own()
+        m2 = m2 * ~is_flat(weight, mean, m2)
+        cross = square.cross
+        if not square.is_whole:  # move from each pair's means to each stream's own
+            away = (square.mean - mean[:, None]) + (square.fine - fine[:, None])
+            cross = cross + square.weight * away * away.T
+        is_exact = (m2 > 0) & (count >= 3) if square.is_whole else None
+        own = Profile(count, weight, mean + fine, m2, normalised(cross, m2), is_exact)
+        if len(self._streams) == len(self._ccr.streams):
+            return own
+        count, weight, mean, m2, rows = map(self._aligned, (count, weight, own.mean, m2, own.vectors[:]))
+        return Profile(count, weight, mean, m2, Vectors.of(rows))
+
+    def roughness(self, streams: Which) -> Floats:
+        return self._aligned(self._ccr.roughness)[streams]
+
+    def peaks(self) -> Floats:
+        return self._aligned(self._ccr.peaks)
+
+    def moments(self, streams: Ints, partners: Ints) -> Moments:
+        source = positions(self._streams, self._ccr.streams)
+        return self._ccr.moments.pairs(source[streams], source[partners])
+
+    def _aligned(self, array: Floats) -> Floats:
+        return realign(array, self._ccr.streams, self._streams, 0)

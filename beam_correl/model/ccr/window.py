@@ -1,0 +1,117 @@
+"""The correlations over consecutive CCRs, which may mix the two forms."""
+
+from collections.abc import Sequence
+from functools import cached_property, reduce
+from itertools import groupby
+
+import numpy as np
+
+from beam_correl.core.arrays import Floats, Ints, within_one
+from beam_correl.core.block import Names, select, union
+from beam_correl.core.parallel import for_each
+from beam_correl.model.ccr.forms import Ccr, DenseCcr, FactorCcr
+from beam_correl.model.ccr.moments import SMALLEST, Moments
+from beam_correl.model.ccr.parts import DensePart, RowsPart, by_partner
+from beam_correl.model.ccr.profile import Profile
+from beam_correl.model.ccr.row_cache import RowCache
+
+_FEWEST_TO_SHOW_CHANCE = 20
+_MEDIAN_OF_NORMAL = 0.6745  # of its absolute value
+_FEWEST_TO_JUDGE_A_JUMP = 30
+
+
+class Window:
+    """Streams are referred to by their index in `streams`: all that have a value in the window."""
+
+    def __init__(self, ccrs: Sequence[Ccr], columns: RowCache | None = None) -> None:
+        """With the `columns` that served the window before, this one is quick, and that one is spent."""
+        self.streams = union([ccr.streams for ccr in ccrs])
+        self.start, self.end, self.clock = ccrs[0].start, ccrs[-1].end, ccrs[0].clock
+        self._parts: list[RowsPart | DensePart] = []
+        for _, alike in groupby(ccrs, type):
+            run = list(alike)
+            if factors := [ccr for ccr in run if isinstance(ccr, FactorCcr)]:
+                self._parts.append(RowsPart(factors, self.streams, columns or RowCache()))
+                columns = None
+            else:
+                total = reduce(DenseCcr.followed_by, [ccr.dense() for ccr in run])
+                self._parts.append(DensePart(total, self.streams))
+        self.ticks = newer = sum(part.ticks for part in self._parts)
+        self._factors = []  # how far each part has faded by the window's end
+        for part in self._parts:
+            newer -= part.ticks
+            self._factors.append(ccrs[0].fading.after(newer, self.end - part.end))
+
+    @cached_property
+    def profile(self) -> Profile:
+        profiles = [part.profile for part in self._parts]
+        return profiles[0] if len(profiles) == 1 else Profile.joined(profiles, self._factors)
+
+    def effective_ticks(self, streams: Ints) -> float:
+        """How many independent ticks the window is worth, given its weights and these streams' smoothness."""
+        faded = list(zip(self._parts, self._factors, strict=True))
+        weight = sum(part.weight * factor for part, factor in faded)
+        ticks = weight**2 / sum(part.squared_weight * factor**2 for part, factor in faded)
+        if not len(streams):
+            return ticks
+        sample = streams[:: -(-len(streams) // (256 if self.ticks < 512 else 64))]
+        lag_one = self.autocorrelations(sample)
+        smoothness = float(lag_one @ lag_one) / len(lag_one)
+        estimate = max(1.0, ticks * (1 - smoothness) / (1 + smoothness))
+        if smoothness < 0.5 or len(sample) < _FEWEST_TO_SHOW_CHANCE:
+            return estimate
+        # A filtered series looks smoother from tick to tick than it is. The typical correlation between
+        # streams shows how far chance really goes; any structure only makes that look farther.
+        typical = float(np.median(np.abs(self.profile.among(sample))[np.triu_indices(len(sample), 1)]))
+        at_least = min(ticks, (_MEDIAN_OF_NORMAL / max(typical, 1e-6)) ** 2)
+        return at_least if at_least > 1.5 * estimate else estimate
+
+    def autocorrelations(self, streams: Ints | slice) -> Floats:
+        """At a lag of one tick. Von Neumann's estimate needs no mean, so it adds up across segments."""
+        profile, total = self.profile, self._parts[-1].roughness(streams)
+        for part, factor in zip(self._parts[:-1], self._factors, strict=False):
+            total = total + part.roughness(streams) * factor
+        expected = 2 * total[:, 1] * profile.m2[streams] / (profile.weight[streams] + SMALLEST)
+        return (expected - np.minimum(total[:, 0], 2 * expected)) / (expected + SMALLEST)
+
+    def jumpy_streams(self) -> Names:
+        """The streams whose variance is mostly one tick, such as a stock split."""
+        parts = zip(self._parts, self._factors, strict=True)
+        peak = reduce(np.maximum, (part.peaks() * factor for part, factor in parts))
+        m2, count = self.profile.m2, self.profile.count
+        return select(self.streams, (peak > m2 / 2) & (m2 > 0) & (count >= _FEWEST_TO_JUDGE_A_JUMP))
+
+    def correlations(self, streams: Ints, partners: Ints) -> Floats:
+        """Weighted Pearson for each pair, over the ticks at which both have a value; NaN if undefined."""
+        is_exact = self.profile.is_exact
+        if is_exact is None:
+            result = self._from_moments(streams, partners)
+        elif np.count_nonzero(is_exact) == len(is_exact):
+            result = self._dot_products(streams, partners)
+        else:
+            result, is_plain = np.empty(len(streams)), is_exact[streams] & is_exact[partners]
+            result[is_plain] = self._dot_products(streams[is_plain], partners[is_plain])
+            result[~is_plain] = self._from_moments(streams[~is_plain], partners[~is_plain])
+        result[(streams == partners) & (result > 0)] = 1
+        return result
+
+    def _from_moments(self, streams: Ints, partners: Ints) -> Floats:
+        if not len(streams):
+            return np.empty(0)
+        parts = zip(self._parts, self._factors, strict=True)
+        moments = (part.moments(streams, partners).faded(factor) for part, factor in parts)
+        return reduce(Moments.merged, moments).correlations()
+
+    def _dot_products(self, streams: Ints, partners: Ints) -> Floats:
+        """Without gaps the profile is enough: summed in float64, its vectors' rounding costs under 5e-7."""
+        if isinstance(matrix := self.profile.correlations, np.ndarray):
+            return within_one(matrix[streams, partners])
+        vectors, result = self.profile.vectors, np.empty(len(streams))
+
+        def multiply(job: tuple[int, Ints]) -> None:
+            partner, pairs = job
+            theirs = vectors[partner : partner + 1].astype(np.float64)
+            result[pairs] = vectors.dots(streams[pairs], theirs)[:, 0]
+
+        for_each(multiply, by_partner(partners, vectors.width), len(streams) * vectors.width)
+        return within_one(result)

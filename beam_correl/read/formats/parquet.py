@@ -1,0 +1,83 @@
+"""Parquet files."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from beam_correl.read import arrow
+from beam_correl.read.files import File
+from beam_correl.read.formats.table import CHUNK_CELLS, SAMPLE_ROWS, Chunk, Part, RawTable, row_place
+from beam_correl.read.numbers import NumberReader
+
+
+class Footers:
+    """The last few files opened. A wide file's footer is slow to parse, and too big to keep them all."""
+
+    def __init__(self) -> None:
+        self.open = lru_cache(maxsize=2)(lambda file: pq.ParquetFile(file.open()))
+
+    def close(self) -> None:
+        self.open.cache_clear()
+
+
+class ParquetTable(RawTable):
+    def __init__(self, file: File, footers: Footers) -> None:
+        self._file, self._footers = file, footers
+        parquet = footers.open(file)
+        schema = parquet.schema_arrow
+        super().__init__(file.name, schema.names, schema.types)
+        self.rows = parquet.metadata.num_rows
+        self.is_small = self.rows <= SAMPLE_ROWS
+
+    def sample(self, columns: Sequence[str]) -> Chunk:
+        batches = self._footers.open(self._file).iter_batches(SAMPLE_ROWS, columns=columns)
+        return _chunk(next(batches), self.name, 0)
+
+    def chunks(
+        self, times: Sequence[str], labels: Sequence[str], values: Sequence[str], numbers: NumberReader
+    ) -> Iterator[Chunk]:
+        columns = [*times, *labels, *values]
+        metadata = self._footers.open(self._file).metadata
+        texts = [name for name in labels if arrow.is_text(self.types[self.columns.index(name)])]
+        rows, first = max(256, CHUNK_CELLS // len(columns)), 0
+        with self._file.open() as stream:
+            # With pre_buffer, Arrow holds every row group that it has yet to decode.
+            parquet = pq.ParquetFile(stream, metadata=metadata, read_dictionary=texts, pre_buffer=False)
+            for groups, _ in _bundles(metadata, len(columns)):
+                for batch in parquet.iter_batches(rows, groups, columns):
+                    yield _chunk(batch, self.name, first)
+                    first += len(batch)
+
+    def parts(self) -> list[Part]:
+        bundles = _bundles(self._footers.open(self._file).metadata, len(self.columns))
+        return [partial(_read_groups, self._file, self._footers, *bundle) for bundle in bundles]
+
+
+def _bundles(metadata: pq.FileMetaData, width: int) -> Iterator[tuple[list[int], int]]:
+    """Runs of row groups, each with its first row, so that tiny row groups are read together."""
+    groups: list[int] = []
+    first = rows = 0
+    for group in range(metadata.num_row_groups):
+        size = metadata.row_group(group).num_rows
+        if rows and (rows + size) * width > CHUNK_CELLS:
+            yield groups, first
+            groups, first, rows = [], first + rows, 0
+        groups.append(group)
+        rows += size
+    if rows:
+        yield groups, first
+
+
+def _read_groups(
+    file: File, footers: Footers, groups: list[int], first: int, columns: Sequence[str]
+) -> Chunk:
+    parquet = footers.open(file)
+    is_tall = parquet.metadata.row_group(groups[0]).num_rows >= 4096  # a short column costs less than a task
+    return _chunk(parquet.read_row_groups(groups, columns, use_threads=is_tall), file.name, first)
+
+
+def _chunk(rows: pa.Table | pa.RecordBatch, name: str, first: int) -> Chunk:
+    table = rows if isinstance(rows, pa.Table) else pa.Table.from_batches([rows])
+    return Chunk(table, lambda row: row_place(name, first + row))

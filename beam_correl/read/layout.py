@@ -1,0 +1,281 @@
+"""Which columns are times, which name streams and which hold values."""
+
+import re
+from dataclasses import dataclass
+
+from beam_correl.core.errors import InputError
+from beam_correl.core.text import Notes, listed, quoted
+from beam_correl.read.columns import Columns, Kind, is_unnamed, is_usual_time, levels, plain
+from beam_correl.read.dates import is_date
+from beam_correl.read.formats.header import counts_up
+from beam_correl.read.formats.table import LEVELS
+from beam_correl.read.options import ReadOptions, matches
+
+MAX_STREAMS = 1_000_000
+FILE = "\0file"  # the constant column that names a stream after its file
+
+_VALUE = re.compile(r"values?|val|y|obs_value|reading")
+_WHOLE_NAME = re.compile(r"stream|series|unique_id|ticker|symbol|(stream|series)_(id|name)")
+_NUMBERED_KEY = re.compile(
+    r"(.*_)?id|stream|series|ticker|symbol|sensor|station|device|store|item|channel|permno"
+)
+_KEY = re.compile(
+    _NUMBERED_KEY.pattern
+    + r"|host(name)?|instance|node|pod|service|site|location"
+    + r"|metric(_name)?|field|measurement|variable|parameter"
+)
+_ANNOTATION = re.compile(
+    r"notes?|comments?|remarks?|description|(obs_)?status|quality|flags?|units?|currency"
+)
+_CALENDAR_FOLDER = re.compile(r"year|month|week|day|date|dt|hour")
+_INFLUX_BOOKKEEPING = ("result", "table", "_start", "_stop")
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """A stream's name is its row's `keys` followed by its column's entry in `names`, joined by slashes."""
+
+    name: str  # wide, long, transposed or files
+    times: tuple[str, ...]  # none if rows are numbered, or if the value columns' names are the times
+    keys: tuple[str, ...]
+    group: str | None
+    values: list[str]
+    names: tuple[str, ...]
+    unproven: frozenset[str]  # value columns whose first cells are all gaps, and that may yet hold text
+
+    @property
+    def labels(self) -> list[str]:
+        return list(dict.fromkeys([*self.keys, *filter(None, [self.group])]))
+
+
+def find_layout(columns: Columns, options: ReadOptions, notes: Notes) -> Layout:
+    return _Finder(columns, options, notes).layout()
+
+
+def too_many_streams(where: str) -> InputError:
+    return InputError(
+        f"{where} takes the input past the limit of {MAX_STREAMS:,} streams. Choose some with --include, or "
+        "check with --stream-column that the right column names them."
+    )
+
+
+class _Finder:
+    def __init__(self, columns: Columns, options: ReadOptions, notes: Notes) -> None:
+        self.columns, self.options, self.notes = columns, options, notes
+        self.where = columns.source.name
+        self.group = options.group_column and columns.find(options.group_column, "--group-column")
+        self.given_keys = [columns.find(name, "--stream-column") for name in options.stream_column]
+        self.free = dict(columns.kinds)  # the columns that have no role yet
+        self._take(self.group, *self.given_keys)
+        if "_value" in self.free:
+            self._take(*_INFLUX_BOOKKEEPING)
+
+    def layout(self) -> Layout:
+        times = (
+            () if self.options.layout == "transposed" else self.columns.named_time(self.options.time_column)
+        )
+        first = self.columns.source.columns[0]
+        if self.options.layout == "transposed" or (
+            not self.options.layout and (not times or times[0] != first)
+        ):
+            dated = self._dated_columns()
+            if self.options.layout or (dated and not (times and is_usual_time(times[0]))):
+                return self._transposed(dated)
+        self.times = times or tuple(name for name in self.columns.likely_time() if name in self.free)
+        if twice := [name for name in self.times if name in (self.group, *self.given_keys)]:
+            raise InputError(f"{self.where}: {listed(twice)} holds the times, so it cannot also hold names.")
+        self._take(*self.times)
+        self._drop_row_labels()
+        if not self.times:
+            if self._free(Kind.TEXT) or self.given_keys:
+                raise InputError(
+                    f"{self.where} has no column of times that can be recognised among "
+                    f"{listed(self.columns.source.columns)}. Name it with --time-column."
+                )
+            self.notes.add("no times", f"{self.where} has no time column, so its rows are ticks 0, 1, 2, ...")
+        if self.options.layout == "files":
+            return self._finish("files", [FILE, *self.given_keys])
+        keys = [] if self.options.layout == "wide" else self.given_keys or self._guess_keys()
+        if self.options.layout == "long" and not keys:
+            raise InputError(f"No column of {self.where} names streams. Give --stream-column.")
+        return self._finish("long" if keys else "wide", keys)
+
+    def _take(self, *names: str | None) -> None:
+        for name in filter(None, names):
+            self.free.pop(name, None)
+
+    def _free(self, *kinds: Kind) -> list[str]:
+        return [name for name, kind in self.free.items() if kind in kinds]
+
+    def _drop_row_labels(self) -> None:
+        """Row numbers that pandas or a database left behind, and the empty columns of trailing separators."""
+        for name in self.columns.notable:
+            kind = self.free.get(name)
+            if kind is Kind.EMPTY and is_unnamed(name):
+                del self.free[name]
+            elif kind is Kind.NUMBER and (is_unnamed(name) or plain(name) in ("index", "id", "no", "row")):
+                is_index = name.startswith(("__index", "Unnamed")) or name in ("", "column 1", "index")
+                if self.columns.whole_numbers(name) if is_index else self._only_counts_rows(name):
+                    del self.free[name]
+
+    def _only_counts_rows(self, name: str) -> bool:
+        # Ids 1, 2, 3 at one time are streams, not rows, unless something else names the streams.
+        has_names = self.given_keys or self._free(Kind.TEXT) or not self.times or not self._repeats([])
+        return bool(has_names) and self.columns.counts_rows(name)
+
+    def _dated_columns(self) -> list[str]:
+        names = [name for name in self.free if name[:1].isdigit() or name[-1:].isdigit()]
+        if len(names) < 2 or not (self._free(Kind.TEXT) or self.given_keys or is_date(names[-1])):
+            return []
+        if is_date(names[-1]):
+            return [name for name in names if is_date(name)]
+        numbers = [name for name in names if name.isdecimal()]
+        return numbers if counts_up(numbers) else []
+
+    def _transposed(self, dated: list[str]) -> Layout:
+        if not dated:
+            raise InputError(f"--layout transposed: no column of {self.where} is named by a time.")
+        self._take(*dated)
+        texts = self._free(Kind.TEXT)
+        names = [name for name in texts if _WHOLE_NAME.fullmatch(plain(name))][:1]
+        is_whole = names and len(set(self.columns.cells(names[0]))) == len(self.columns.cells(names[0]))
+        keys = self.given_keys or (names if is_whole else texts) or self._free(Kind.NUMBER)[:1]
+        if not keys:
+            raise InputError(f"No column of {self.where} names its rows. Give --stream-column.")
+        self._take(*keys)
+        self._note_skipped([name for name in self.free if not is_unnamed(name)], "are not times")
+        return Layout("transposed", (), tuple(keys), self.group, dated, ("",), frozenset())
+
+    def _repeats(self, keys: list[str]) -> float:
+        """The share of the first rows that repeat another's time and keys."""
+        names = [*self.times, *keys, *filter(None, [self.group])]
+        rows = list(zip(*map(self.columns.cells, names), strict=True))
+        return 1 - len(set(rows)) / len(rows)
+
+    def _guess_keys(self) -> list[str]:
+        """The columns that name streams; none if the table is wide."""
+        columns = self.columns
+        numbered = [name for name in columns.notable if self._is_numbered_key(name)]
+        texts = [name for name in self.free if name in numbered or self.free[name] is Kind.TEXT]
+        folders = [
+            name
+            for name, text in columns.constants.items()
+            if name not in (self.group, FILE, *self.times)
+            and not (_CALENDAR_FOLDER.fullmatch(plain(name)) or is_date(text))
+        ]
+        if not (texts or folders):
+            return []
+        texts = [name for name in texts if not _VALUE.fullmatch(plain(name))]
+        whole = [name for name in texts if _WHOLE_NAME.fullmatch(plain(name))][:1]
+        known = [name for name in texts if _KEY.fullmatch(plain(name)) or name in whole]
+        keys = known if whole else [name for name in texts if not _ANNOTATION.fullmatch(plain(name))]
+        for name in texts:
+            if name not in keys and self._repeats(keys) > max(0.2, 2 * self._repeats([*keys, name])):
+                keys = [other for other in texts if other in keys or other == name]
+        keys = keys or [name for name in texts if plain(name) in ("unit", "currency")]
+        keys = [name for name in folders if not keys or _KEY.fullmatch(plain(name))] + keys
+
+        values = [name for name in self._free(Kind.NUMBER) if name not in numbered]
+        has_one_value = len(values) < 2 or self.options.value_column or self._named_value()
+        is_long = has_one_value or self._repeats([]) > max(0.2, 2 * self._repeats(keys))
+        for name in (name for name in keys if _KEY.fullmatch(plain(name))):
+            different = len(set(columns.cells(name)))
+            may_vary = name in folders or not columns.source.is_small  # in a file sorted by stream
+            is_long = (
+                is_long or 1 < different < 0.9 * len(columns.cells(name)) or (different == 1 and may_vary)
+            )
+        if not is_long:
+            for name in numbered:
+                if plain(name).endswith("id"):
+                    self.free[name] = Kind.TEXT
+            return []
+        if len(keys) > 1:
+            self.notes.add("keys", f"Streams are named by {listed(keys)}; --stream-column chooses others.")
+        return keys
+
+    def _is_numbered_key(self, name: str) -> bool:
+        """Whether a column of numbers, such as sensor_id, names streams."""
+        if self.free.get(name) not in (Kind.NUMBER, Kind.EMPTY) or not _NUMBERED_KEY.fullmatch(plain(name)):
+            return False
+        if _WHOLE_NAME.fullmatch(plain(name)) and self.columns.has_few_values(name):
+            return True
+        return bool(self.columns.whole_numbers(name))
+
+    def _named_value(self) -> list[str]:
+        named = [n for n in self.columns.notable if n in self.free and _VALUE.fullmatch(plain(n))]
+        named = [name for name in named if plain(name) != "y" or "ds" in self.times]  # as forecasters have it
+        return named[:1]
+
+    def _finish(self, layout: str, keys: list[str]) -> Layout:
+        self._take(*keys)
+        options = self.options
+        if layout == "wide" and options.exclude:
+            self._take(*(name for name in list(self.free) if matches(name, options.exclude)))
+        named = self._choose_wide() if layout == "wide" else self._choose_values(layout)
+        if not named:
+            raise InputError(
+                f"{self.where} has no column of numbers to read among {listed(self.columns.source.columns)}."
+            )
+        self._take(*named)
+        self._note_skipped(self._free(Kind.TEXT, Kind.DATE, Kind.OTHER), "hold text or labels")
+        if layout != "wide" and options.value_column is None:
+            self._note_skipped(self._free(Kind.NUMBER), "are not the value column")
+        if layout == "wide" and (options.include or options.exclude):
+            named = {column: name for column, name in named.items() if options.keeps(name)}
+        if len(named) > MAX_STREAMS:
+            raise too_many_streams(self.where)
+        values = sorted(named, key=named.__getitem__)
+        names = tuple(named[column] for column in values)
+        unproven = frozenset(
+            name for name in self.columns.of(Kind.EMPTY) if layout == "wide" and name in named
+        )
+        return Layout(layout, self.times, tuple(keys), self.group, values, names, unproven)
+
+    def _choose_wide(self) -> dict[str, str]:
+        """Each value column with its stream's name."""
+        numbers, field = self._free(Kind.NUMBER, Kind.EMPTY), self.options.value_column
+        if not any(LEVELS in name or name.startswith("('") for name in (*numbers[:1], *numbers[-1:])):
+            return {name: name for name in (numbers if field is None else self._matching(field, numbers))}
+        parts = {name: levels(name) for name in numbers}
+        by_level = list(zip(*parts.values(), strict=False))
+        if field is None:
+            for level in reversed(by_level):
+                if len(set(level)) == len(level):
+                    return dict(zip(numbers, level, strict=True))
+        if field == "*":
+            return {name: "/".join(part) for name, part in parts.items()}
+        chosen = {n: "/".join(p for p in part if p != field) for n, part in parts.items() if field in part}
+        if not chosen:
+            choices = " or ".join(listed(list(dict.fromkeys(level)), 6) for level in by_level)
+            raise InputError(
+                f"{self.where} has several fields for each stream. Choose one with --value-column "
+                f"({choices}), or read them all with --value-column '*'."
+            )
+        return chosen
+
+    def _choose_values(self, layout: str) -> dict[str, str]:
+        """Each value column with what it adds to a stream's name."""
+        numbers = self._free(Kind.NUMBER) or self._free(Kind.EMPTY)
+        if self.options.value_column is not None:
+            chosen = self._matching(self.options.value_column, numbers)
+        else:
+            chosen = self._named_value() or numbers
+            if len(chosen) > 1:
+                holds = "holds one stream" if layout == "files" else "names a stream in each row"
+                raise InputError(
+                    f"{self.where} {holds}, and has several columns of numbers: {listed(chosen)}. Choose "
+                    "one with --value-column, or read them all with --value-column '*'. If each of these "
+                    "columns is one stream, give --layout wide."
+                )
+        return {name: name if len(chosen) > 1 else "" for name in chosen}
+
+    def _matching(self, pattern: str, numbers: list[str]) -> list[str]:
+        found = [pattern] if pattern in self.free else [name for name in numbers if matches(name, (pattern,))]
+        found = found or [self.columns.find(pattern, "--value-column")]
+        if found[0] not in self.free:
+            raise InputError(f"--value-column {quoted(pattern)} already has another use in {self.where}.")
+        return found
+
+    def _note_skipped(self, names: list[str], reason: str) -> None:
+        if names:
+            self.notes.add(reason, f"Skipped columns that {reason}: {listed(names)}.")

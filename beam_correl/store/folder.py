@@ -1,0 +1,102 @@
+"""A folder on any file system, whose files appear whole or not at all."""
+
+import os
+import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+from uuid import uuid4
+
+import pyarrow as pa
+from filelock import FileLock, Timeout
+from pyarrow import fs
+from zlib_ng.zlib_ng import crc32  # the same sums as zlib's, four times as fast
+
+from beam_correl.core.errors import InputError
+from beam_correl.core.paths import resolve
+from beam_correl.store import codec
+
+UNFINISHED = ".unfinished-"  # table readers skip names that start with a dot
+
+
+class Folder:
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        self.location = os.fspath(location)
+        self._system, self._path = resolve(location)
+        self.is_local = isinstance(self._system, fs.LocalFileSystem)
+
+    def __truediv__(self, name: str) -> "Folder":
+        child = object.__new__(Folder)
+        vars(child).update(vars(self), location=posixpath.join(self.location, name), _path=self._at(name))
+        return child
+
+    def _at(self, name: str) -> str:
+        return posixpath.join(self._path, name)
+
+    def names(self) -> list[str]:
+        """What is in the folder; nothing if it does not exist."""
+        if self._system.get_file_info(self._path).type == fs.FileType.File:
+            raise InputError(f"{self.location} is a file, where a folder is needed.")
+        if self.is_local:  # Arrow would look at every file, and fail on one that has just been renamed
+            return sorted(os.listdir(self._path)) if os.path.isdir(self._path) else []
+        entries = self._system.get_file_info(fs.FileSelector(self._path, allow_not_found=True))
+        return sorted(entry.base_name for entry in entries)
+
+    def open(self, name: str) -> pa.NativeFile:
+        return self._system.open_input_file(self._at(name))
+
+    @contextmanager
+    def create(self, name: str) -> Iterator[pa.NativeFile]:
+        """An object store shows a file once it is closed. Locally it is written aside, synced and renamed."""
+        if not self.is_local:
+            with self._system.open_output_stream(self._at(name), compression=None) as stream:
+                yield stream
+            return
+        os.makedirs(self._path, exist_ok=True)
+        aside = self._at(UNFINISHED + uuid4().hex)
+        try:
+            with pa.OSFile(aside, "wb") as stream:
+                yield stream
+                os.fsync(stream.fileno())
+            os.replace(aside, self._at(name))
+        finally:
+            with suppress(FileNotFoundError):
+                os.remove(aside)
+
+    def delete(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            self._system.delete_file(self._at(name))
+
+    def save(self, name: str, value: Any) -> None:
+        """Write a value in the codec's format, followed by a CRC-32."""
+        checksum = 0
+        with self.create(name) as stream:
+            for piece in codec.encode_in_pieces(value):
+                checksum = crc32(piece, checksum)
+                stream.write(piece)
+            stream.write(checksum.to_bytes(4, "little"))
+
+    def load(self, name: str) -> Any:
+        source = posixpath.join(self.location, name)
+        with self.open(name) as stream:
+            data = memoryview(stream.read())
+        if crc32(data[:-4]).to_bytes(4, "little") != data[-4:]:
+            raise InputError(f"{source} is damaged: its checksum is wrong.")
+        return codec.decode(data[:-4], source)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep a second writer out of a local folder. The lock goes with the process, however that ends."""
+        if not self.is_local:
+            yield
+            return
+        os.makedirs(self._path, exist_ok=True)
+        lock = FileLock(self._at(".lock"))
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError(f"Another run is writing to {posixpath.dirname(self.location)}.") from None
+        try:
+            yield
+        finally:
+            lock.release()

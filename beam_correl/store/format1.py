@@ -1,0 +1,69 @@
+"""Read format 1, which named each class by its import path. Its bytes are laid out as format 2's are."""
+
+from typing import Any
+
+from beam_correl.store import schema
+
+_TAGS = {
+    "core.alerts:Watch": "watch",
+    "core.block:Block": "block",
+    "core.block:Rows": "rows",
+    "core.ccr.forms:DenseCcr": "dense_ccr",
+    "core.ccr.forms:FactorCcr": "factor_ccr",
+    "core.ccr.forms:Fading": "fading",
+    "core.ccr.moments:Moments": "moments",
+    "core.ccr.outline:Outline": "outline",
+    "core.clustering:Clustering": "clustered_window",
+    "core.fold:Snapshot": "snapshot",
+    "core.identity:Event": "event",
+    "core.model:ModelHead": "model_head",
+    "core.model:SegmentCcr": "segment_ccr",
+    "core.ondemand.cutter:CutterState": "cutter",
+    "core.ondemand.model:Entry": "entry",
+    "core.results:Assignments": "assignments",
+    "core.results:Clusters": "clusters",
+    "core.results:Sketch": "sketch",
+    "core.results:WindowResult": "window_result",
+    "core.series.history:History": "history",
+    "core.series.resample:Resampler": "resampler",
+    "core.series.segmenter:Place": "place",
+    "core.series.segmenter:Segment": "segment",
+    "core.series.segmenter:SegmenterState": "segmenter",
+    "core.series.sequencer:Front": "front",
+    "core.series.sequencer:Rejected": "rejected",
+    "core.series.sequencer:SequencerState": "sequencer",
+    "core.sketch:Album": "album",
+    "core.time:Clock": "clock",
+    "dataflow.arrivals:Arrival": "arrival",
+    "dataflow.fold:Action": "action",
+    "dataflow.fold:Cursor": "cursor",
+    "dataflow.fold:Turn": "turn",
+    "dataflow.live:LiveCursor": "live_cursor",
+    "dataflow.live_group:LiveHead": "live_head",
+    "dataflow.live_group:Pace": "pace",
+    "dataflow.state:Shelves": "shelves",
+    "dataflow.state:Stored": "stored",
+    "io.checkpoint:Checkpoint": "checkpoint",
+    "io.feed:GroupProgress": "group_progress",
+    "io.live.files:Place": "bookmark",
+    "io.live.lines:TextForm": "text_form",
+    "io.live.messages:Header": "header",
+    "io.live.messages:Learned": "learned",
+    "io.live.progress:LiveProgress": "live_progress",
+    "io.ondemand.feed:IndexProgress": "index_progress",
+    "io.ondemand.store:Listing": "listing",
+    "io.sources.layout:Layout": "layout",
+    "records.final:Clustering": "record_clusters",
+    "records.fold:RecordBatch": "record_batch",
+    "report.record:RunRecord": "run_record",
+}
+
+
+def build(name: str, arguments: list[Any], fields: dict[str, Any]) -> Any:
+    """Today's value for one that format 1 stored. The values in `fields` are already today's."""
+    tag = _TAGS[name]
+    match tag:
+        case "window_result":
+            if sketch := fields.pop("sketch"):
+                tag, fields["sketch"] = "sketched_result", sketch
+    return schema.build(tag, arguments, fields)

@@ -1,0 +1,119 @@
+"""A window's nearest streams and strongest pairs, as rows."""
+
+import difflib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from beam_correl.core.errors import InputError
+from beam_correl.core.options import Options
+from beam_correl.model import neighbours
+from beam_correl.model.ccr.forms import Fading, combine, summarise
+from beam_correl.model.ccr.window import Window
+from beam_correl.model.correl import CorrelModel, SegmentCcr
+from beam_correl.model.results import Status, WindowResult
+from beam_correl.read.options import matches
+from beam_correl.store.checkpoint import Checkpoint, Group
+from beam_correl.ticks.feed import Feed
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Neighbourhood:
+    window: Window
+    result: WindowResult
+
+    def neighbours(self, stream: str, top: int, match: Sequence[str]) -> list[Row]:
+        """The `top` streams that correlate most with one, then the `top` that correlate least."""
+        names = self.window.streams
+        if stream not in names:
+            raise unknown_stream(stream, names, "the latest window")
+        others, correlations = neighbours.nearest(self.window, names.index(stream), self._candidates(match))
+        ranks = [rank for rank in range(len(others)) if rank < top or rank >= len(others) - top]
+        return [
+            self._row(names.index(stream), others[rank], correlations[rank]) | {"rank": rank + 1}
+            for rank in ranks
+        ]
+
+    def strongest_pairs(self, top: int, match: Sequence[str]) -> list[Row]:
+        pairs = zip(*neighbours.strongest_pairs(self.window, self._candidates(match), top), strict=True)
+        return [self._row(*pair) | {"rank": rank} for rank, pair in enumerate(pairs, 1)]
+
+    def _candidates(self, match: Sequence[str]) -> np.ndarray:
+        streams, names = np.flatnonzero(self.result.assignments.status <= Status.WEAK), self.window.streams
+        if not match:
+            return streams
+        return streams[[matches(names[i], tuple(match)) for i in streams]]
+
+    def _row(self, stream: int, neighbour: int, correlation: float) -> Row:
+        names, clusters = self.window.streams, self.result.assignments.cluster
+        return {
+            "stream": names[stream],
+            "neighbour": names[neighbour],
+            "correlation": float(correlation),
+            "same_cluster": bool(clusters[stream] == clusters[neighbour]),
+        }
+
+
+NEIGHBOUR_COLUMNS = ("rank", "stream", "neighbour", "correlation", "same_cluster")
+
+
+def neighbour_rows(
+    checkpoint: Checkpoint, stream: str | None, top: int, match: Sequence[str], group: Group
+) -> tuple[list[Row], WindowResult]:
+    """The rows for every group that is meant, and the last of the windows that they come from."""
+    if top < 1:
+        raise InputError("--top must be at least 1.")
+    rows = []
+    for one, latest in _latest_windows(checkpoint, group, stream):
+        found = (
+            latest.strongest_pairs(top, match) if stream is None else latest.neighbours(stream, top, match)
+        )
+        rows += [({} if one is None else {"group": one}) | row for row in found]
+    return rows, latest.result
+
+
+def _latest_windows(
+    checkpoint: Checkpoint, group: Group, stream: str | None
+) -> Iterator[tuple[Group, Neighbourhood]]:
+    """The named group's, or else those of all the groups that have `stream` in a window."""
+    groups = list(checkpoint.progress.get("groups", ())) or [None]
+    if group is not None and group not in groups:
+        raise InputError(f"There is no group {group!r}.")
+    if group is None and groups != [None]:
+        heads = ((one, checkpoint.models[one].head.previous) for one in sorted(checkpoint.models, key=str))
+        groups = [
+            one for one, last in heads if last and (not stream or stream in last.result.assignments.streams)
+        ]
+        if not groups:
+            raise InputError(
+                "No group has a window" + (f" with the stream {stream!r}." if stream else " yet.")
+            )
+    for one in groups if group is None else [group]:
+        yield one, _latest_window(checkpoint, one)
+
+
+def _latest_window(checkpoint: Checkpoint, group: Group) -> Neighbourhood:
+    """The newest m segments, counting the incomplete one."""
+    options, progress = Options(**checkpoint.settings), checkpoint.progress.get("groups", {})
+    model, results = CorrelModel(options), []
+    if group in checkpoint.models:
+        model.restore(checkpoint.models[group])
+        for _, segment in Feed(options, {group: progress[group]}).previews():
+            blocks = filter(len, segment.blocks())
+            parts = [summarise(block, Fading.of(options), options.segments_per_horizon) for block in blocks]
+            item = SegmentCcr(segment.place, combine(parts) if parts else None)
+            results = model.step(item) if parts else model.preview(item)
+    if not results:
+        raise InputError("There is no window yet: the data does not fill one horizon.")
+    return Neighbourhood(model.ring.window(), results[0])
+
+
+def unknown_stream(stream: str, names: Sequence[str], where: str) -> InputError:
+    close = difflib.get_close_matches(stream, names, 3)
+    return InputError(
+        f"There is no stream {stream!r} in {where}." + (f" Close to it: {', '.join(close)}." * bool(close))
+    )

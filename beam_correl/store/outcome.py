@@ -1,0 +1,85 @@
+"""What a run found and what it passed over, kept small enough to hold for any length of run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from beam_correl.core.options import Options
+from beam_correl.model.results import Status, WindowResult
+from beam_correl.store.checkpoint import Group
+from beam_correl.store.tables import GroupResult
+from beam_correl.ticks.feed import Feed
+
+_NAMES_SHOWN = 8
+
+
+@dataclass
+class Outcome:
+    options: Options
+    windows: int = 0
+    events: int = 0
+    latest: dict[Group, WindowResult] = field(default_factory=dict)
+    jumpy: dict[str, None] = field(default_factory=dict)  # an ordered set
+
+    def add(self, results: Sequence[GroupResult]) -> None:
+        for group, result in results:
+            self.jumpy.update(
+                dict.fromkeys(name if group is None else f"{group}/{name}" for name in result.jumpy)
+            )
+            if result.is_latest:
+                self.latest[group] = result
+            else:
+                self.windows += 1
+                self.events += len(result.events)
+
+    def notes(self, feed: Feed) -> list[str]:
+        """Plain sentences about what was skipped, what is waiting, and what may mislead."""
+        options, states = self.options, [progress.segmenter for progress in feed.progress().values()]
+        notes = []
+        if feed.known_ticks:
+            notes.append(f"Skipped {counted(feed.known_ticks, 'tick')} that an earlier run has processed.")
+        if feed.not_positive:
+            notes.append(
+                f"{counted(feed.not_positive, 'value')} at or below zero gave gaps, having no log-return."
+            )
+        if short := len(states) - len(self.latest):
+            which = "The input does" if len(states) == 1 else f"{short:,} of {len(states):,} groups do"
+            notes.append(
+                f"{which} not fill one horizon of {options.horizon} yet, so there are no clusters for it."
+            )
+        waiting = sum(state.waiting_ticks for state in states)
+        notes.append(f"{counted(waiting, 'tick')} waiting for a segment of {options.segment} to complete.")
+        if self.jumpy and not options.clip:
+            names = listed(list(reversed(self.jumpy)))
+            notes.append(
+                f"One tick makes most of the variance of {names} in some window. --clip 5 limits such jumps."
+            )
+        return notes + self.why_weak()
+
+    def why_weak(self) -> list[str]:
+        for result in self.latest.values():
+            status = result.assignments.status
+            if not self.options.resample and (status == Status.SPARSE).all():
+                return ["Every stream is sparse. If each has its own clock, put them on one with --resample."]
+            if 2 * (status == Status.WEAK).sum() <= (status <= Status.WEAK).sum():
+                continue
+            worth = f"{result.ticks:,} ticks are worth {result.effective_ticks:,.0f} independent ones"
+            if self.options.transform == "none" and result.effective_ticks < result.ticks / 5:
+                return [
+                    f"Most streams are weak because they drift: their {worth}, so they correlate by chance. "
+                    "Correlate their changes: --transform log-return for prices, diff for levels, rate for counters."
+                ]
+            if result.effective_ticks < 30:
+                return [f"Most streams are weak: the window's {worth}. A longer --horizon would show more."]
+            return [
+                "Most streams are weak: they are no closer to their clusters than chance would bring them."
+            ]
+        return []
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = _NAMES_SHOWN) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

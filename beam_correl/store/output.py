@@ -1,0 +1,230 @@
+"""The folder of results: a Parquet folder per table, and the checkpoint."""
+
+import hashlib
+import json
+import os
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from beam_correl.core.errors import InputError
+from beam_correl.core.time import Clock
+from beam_correl.store.checkpoint import CheckpointFolder, Group, group_tag
+from beam_correl.store.folder import UNFINISHED, Folder
+from beam_correl.store.growing import MOST_ROWS, Contents, GrowingFiles, TableFile
+from beam_correl.store.tables import (
+    FORMAT_VERSION,
+    REJECTED,
+    TABLES,
+    GroupResult,
+    rejected_table,
+    row_count,
+    schema,
+    to_table,
+)
+from beam_correl.ticks.sequencer import Rejected
+
+_FOLDERS = (*TABLES, REJECTED)
+_HISTORY = ("assignments", "clusters", "events", "windows")  # once `windows` has a window, they all do
+_CONTENTS = "beam_correl.contents"
+_ROWS_PER_GROUP = 250_000
+_DICTIONARY_COLUMNS = [
+    "group",
+    "window_start",
+    "window_end",
+    "as_of",
+    "stream",
+    "cluster",
+    "medoid",
+    "status",
+    "kind",
+]
+_EMPTY = "empty.parquet"  # lets a table with no rows be opened
+_FILE = re.compile(r"(?P<group>all|[0-9a-f]{16})-(?P<sequence>\d{12}|latest)\.parquet")
+
+
+class OutputFolder:
+    """A history file is named after its group and its first window's sequence number, and lists its windows."""
+
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        self.root = Folder(location)
+        self.checkpoints = CheckpointFolder(self.root / "_checkpoint")
+        self._growing = GrowingFiles()
+
+    def holds_results(self) -> bool:
+        self.root.names()  # refuses a file in the folder's place
+        return self.checkpoints.exists() or any(True for _ in self._own_files())
+
+    def refuse_foreign_files(self) -> None:
+        """A stranger's file in a table's folder would be read as part of the table."""
+        for table in _FOLDERS:
+            for name in (self.root / table).names():
+                if not _is_own(name) and not name.startswith((".", "_")):
+                    raise InputError(
+                        f"{(self.root / table).location} holds {name}, which beam-correl did not write. "
+                        "Move it, or choose another --output."
+                    )
+
+    def discard_from(self, sequences: Mapping[Group, int], rejected: int = 0) -> None:
+        """Remove what is newer than a checkpoint: one that has reached `sequences`, and `rejected` records."""
+        for table in _FOLDERS:
+            folder, newest = self.root / table, {}
+            counts = {None: rejected} if table == REJECTED else sequences
+            reached = {group_tag(group): count for group, count in counts.items()}
+            for name in folder.names():
+                match = _FILE.fullmatch(name)
+                if not match:
+                    is_kept = not name.startswith(UNFINISHED)
+                elif match["sequence"] == "latest":
+                    is_kept = match["group"] in reached
+                elif is_kept := int(match["sequence"]) < reached.get(match["group"], 0):
+                    newest[match["group"]] = name
+                if not is_kept:
+                    folder.delete(name)
+            for tag, name in newest.items():
+                self._shorten(table, name, reached[tag])
+        self.checkpoints.discard_unsaved()
+
+    def prepare(self, clock: Clock, grouped: bool) -> None:
+        for table in _FOLDERS:
+            self._write(table, _EMPTY, schema(table, clock, grouped), [], [])
+
+    def write(self, results: Sequence[GroupResult]) -> None:
+        """Add the windows that the folder lacks, and replace `latest`.
+
+        A runner may give windows in any order, and give them again in other bundles.
+        """
+        for group, windows in self._without_latest(results):
+            for table in _HISTORY:
+                written = self._written(table, group, min(windows), max(windows))
+                missing = enumerate(sequence for sequence in windows if sequence not in written)
+                for _, consecutive in groupby(missing, lambda pair: pair[1] - pair[0]):
+                    self._add(table, group, [windows[sequence] for _, sequence in consecutive], grow=False)
+
+    def append(self, results: Sequence[GroupResult], grow: bool = False) -> None:
+        """`write` for a sole writer whose windows are all new, so that it need not list the folder.
+
+        With `grow`, a few windows join the newest file, which is replaced in one step, in place of
+        making another small one.
+        """
+        for group, windows in self._without_latest(results):
+            for table in _HISTORY:
+                self._add(table, group, list(windows.values()), grow)
+
+    def append_rejected(self, records: Sequence[Rejected], first: int, grouped: bool) -> None:
+        """For a sole writer, which has written `first` records before."""
+        if records:
+            self._extend(REJECTED, None, rejected_table(records, grouped), [(first, len(records))])
+
+    def write_rejected(self, records: Sequence[Rejected], grouped: bool) -> None:
+        """For a runner. A bundle that is retried replaces its file; a replay cut otherwise repeats records."""
+        if records:
+            digest = hashlib.sha256(repr(records).encode()).hexdigest()[:16]
+            rows = rejected_table(records, grouped)
+            self._write(REJECTED, f"{digest}-{0:012d}.parquet", rows.schema, [rows], [])
+
+    def files(self, table: str) -> Iterator[pq.ParquetFile]:
+        folder = self.root / table
+        for name in filter(_is_own, folder.names()):
+            with folder.open(name) as stream:
+                file = pq.ParquetFile(stream)
+                version = int((file.schema_arrow.metadata or {}).get(b"beam_correl.format", 0))
+                if version > FORMAT_VERSION:
+                    raise InputError(f"{folder.location} has format {version}, from a newer beam-correl.")
+                yield file
+
+    def _without_latest(
+        self, results: Sequence[GroupResult]
+    ) -> Iterator[tuple[Group, dict[int, GroupResult]]]:
+        """Each group's windows by sequence number, in order. Its `latest` is written after them."""
+        ordered = sorted(results, key=lambda pair: (pair[0] or "", pair[1].is_latest, pair[1].sequence))
+        for (group, is_latest), alike in groupby(ordered, lambda pair: (pair[0], pair[1].is_latest)):
+            some = list(alike)
+            if is_latest:
+                rows = to_table("latest", some[-1:], some[-1][1].clock, group is not None)
+                self._write("latest", f"{group_tag(group)}-latest.parquet", rows.schema, [rows], [])
+            else:
+                yield group, {pair[1].sequence: pair for pair in some}
+
+    def _add(self, table: str, group: Group, windows: list[GroupResult], grow: bool) -> None:
+        contents = [(result.sequence, row_count(table, result)) for _, result in windows]
+        clock, grouped, size = windows[0][1].clock, group is not None, sum(rows for _, rows in contents)
+        if not size and table == "events":
+            return
+        if grow and size < MOST_ROWS:
+            self._extend(table, group, to_table(table, windows, clock, grouped), contents)
+            return
+        self._growing.close(table, group)
+        parts = _bounded(windows) if table == "assignments" else [windows]
+        tables = (to_table(table, some, clock, grouped) for some in parts)
+        self._write(table, _name(group, contents[0][0]), schema(table, clock, grouped), tables, contents)
+
+    def _extend(self, table: str, group: Group, rows: pa.Table, contents: Contents) -> None:
+        new = TableFile(_name(group, contents[0][0]), rows, contents, rows.nbytes)
+        file = self._growing.extended(table, group, new)
+        self._write(table, file.name, file.rows.schema, [file.rows], file.contents)
+        self._growing.keep(table, group, file)
+
+    def _shorten(self, table: str, name: str, sequence: int) -> None:
+        """Cut off the windows from `sequence` on."""
+        contents = self._contents(table, name)
+        kept = [entry for entry in contents if entry[0] < sequence]
+        if len(kept) < len(contents):
+            with (self.root / table).open(name) as stream:
+                file = pq.ParquetFile(stream)
+                rows = file.read().slice(0, sum(count for _, count in kept))
+            metadata = {"beam_correl.format": str(FORMAT_VERSION)}
+            self._write(table, name, rows.schema.with_metadata(metadata), [rows], kept)
+
+    def _written(self, table: str, group: Group, first: int, last: int) -> set[int]:
+        """Which windows the table has, looking only at the files that may hold `first` to `last`."""
+        names = [name for name in (self.root / table).names() if name.startswith(f"{group_tag(group)}-")]
+        start, stop = (bisect_right(names, _name(group, sequence)) for sequence in (first, last))
+        nearby = names[max(0, start - 1) : stop]
+        return {sequence for name in nearby for sequence, _ in self._contents(table, name)}
+
+    def _contents(self, table: str, name: str) -> Contents:
+        with (self.root / table).open(name) as stream:
+            listed = (pq.read_metadata(stream).metadata or {}).get(_CONTENTS.encode(), "[]")
+        return [(sequence, rows) for sequence, rows in json.loads(listed)]
+
+    def _write(
+        self, table: str, name: str, target: pa.Schema, parts: Iterable[pa.Table], contents: Contents
+    ) -> None:
+        options = {"use_dictionary": _DICTIONARY_COLUMNS, "write_statistics": ["as_of", "window_end"]}
+        with (
+            (self.root / table).create(name) as stream,
+            pq.ParquetWriter(stream, target, **options) as writer,
+        ):
+            for rows in parts:
+                if rows.num_rows:
+                    writer.write_table(rows)
+            writer.add_key_value_metadata({_CONTENTS: json.dumps(contents)})
+
+    def _own_files(self) -> Iterator[tuple[Folder, str]]:
+        for table in _FOLDERS:
+            folder = self.root / table
+            yield from (
+                (folder, name) for name in folder.names() if _is_own(name) or name.startswith(UNFINISHED)
+            )
+
+
+def _name(group: Group, sequence: int) -> str:
+    return f"{group_tag(group)}-{sequence:012d}.parquet"
+
+
+def _is_own(name: str) -> bool:
+    return name == _EMPTY or bool(_FILE.fullmatch(name))
+
+
+def _bounded(results: Sequence[GroupResult]) -> Iterator[Sequence[GroupResult]]:
+    start = rows = 0
+    for stop, (_, result) in enumerate(results, 1):
+        rows += len(result.assignments.streams)
+        if rows >= _ROWS_PER_GROUP or stop == len(results):
+            yield results[start:stop]
+            start, rows = stop, 0

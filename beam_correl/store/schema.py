@@ -1,0 +1,108 @@
+"""Format 2: every kind of value that a checkpoint, a store or a runner's state may hold.
+
+The tags and the field names are the format. The places only say where each class lives today, so a class
+may move or be renamed freely. A field may be added if it has a default. Any other change needs a new VERSION,
+and a reader for this one, like `format1`.
+"""
+
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+VERSION = 2
+
+# tag: (place, fields). An enumeration has no fields, and is stored as its value.
+KINDS = {
+    # Values
+    "clock": ("core.time:Clock", ""),
+    "block": ("core.block:Block", "times streams values clock"),
+    "rows": ("core.block:Rows", "times codes values streams clock"),
+    # From values to segments
+    "history": ("ticks.history:History", "times digests"),
+    "resampler": ("ticks.resample:Resampler", "width aggregate fill open_rows carried carried_since"),
+    "segmenter": ("ticks.segmenter:SegmenterState", "resampler clock sequence number waiting previous"),
+    "place": ("ticks.segmenter:Place", "sequence number as_of is_provisional"),
+    "segment": ("ticks.segmenter:Segment", "place block"),
+    "group_progress": ("ticks.feed:GroupProgress", "segmenter history segment_starts"),
+    # CCRs
+    "fading": ("model.ccr.forms:Fading", "rate by_time"),
+    "factor_ccr": ("model.ccr.forms:FactorCcr", "block fading"),
+    "dense_ccr": (
+        "model.ccr.forms:DenseCcr",
+        "streams clock fading start end ticks weight squared_weight moments roughness first_values "
+        "last_values peaks outline",
+    ),
+    "moments": ("model.ccr.moments:Moments", "count weight mean fine m2 cross is_square"),
+    "outline": ("model.ccr.outline:Outline", "times ticks counts sums"),
+    "segment_ccr": ("model.correl:SegmentCcr", "place ccr"),
+    # CORREL-cluster
+    "model_head": ("model.correl:ModelHead", "first_segment previous watch windows"),
+    "clustered_window": ("model.clustering:ClusteredWindow", "result signs loadings next_id"),
+    "watch": ("model.alerts:Watch", "streams recents strength smoothness judged flat alarm turn"),
+    "assignments": ("model.results:Assignments", "streams cluster medoid correlation strength recent status"),
+    "clusters": ("model.results:Clusters", "id size medoid cohesion"),
+    "event": ("model.identity:Event", "kind cluster previous_cluster stream"),
+    "window_result": (
+        "model.results:WindowResult",
+        _RESULT := "clock start end as_of ticks effective_ticks mean_correlation assignments clusters events "
+        "jumpy sequence is_latest is_provisional",
+    ),
+    # The report
+    "sketch": ("report.sketch:Sketch", "as_of streams times curves correlations clusters cost"),
+    "sketched_result": ("report.sketch:SketchedResult", f"{_RESULT} sketch"),
+    "album": ("report.sketch:Album", "stride sketches"),
+    "run_record": ("report.contents:RunRecord", "settings reading notes latest"),
+    # CORREL-COD
+    "cutter": ("ondemand.cutter:CutterState", "resampler clock sequence ticks previous unclipped mark_times"),
+    "index_progress": ("ondemand.feed:IndexProgress", "cutter history"),
+    "entry": ("ondemand.model:Entry", "name first ticks start end is_provisional"),
+    "listing": ("ondemand.store:Listing", "clock entries feed"),
+    # Records
+    "record_batch": ("records.fold:RecordBatch", "sequence records is_last"),
+    "record_clusters": ("records.final:Clustering", "centres labels reaches origin converged"),
+    # Checkpoints
+    "snapshot": ("core.fold:Snapshot", "head parts"),
+    "checkpoint": ("store.checkpoint:Checkpoint", "settings progress models sequences"),
+    # Live input
+    "front": ("ticks.sequencer:Front", "time step leaps"),
+    "sequencer": ("ticks.sequencer:SequencerState", "clock released held front lanes streams"),
+    "rejected": ("ticks.sequencer:Rejected", "record reason group"),
+    "live_progress": ("live.progress:LiveProgress", "positions learned sequencers known rejected"),
+    "bookmark": ("live.files:Bookmark", "path offset fingerprint done form"),
+    "text_form": ("live.lines:TextForm", "is_known header header_line"),
+    "header": ("read.messages:Header", "columns delimiter"),
+    "learned": ("read.messages:Learned", "layout times"),
+    "layout": ("read.layout:Layout", "name times keys group values names unproven"),
+    # On a runner
+    "action": ("dataflow.fold:Action", ""),
+    "turn": ("dataflow.fold:Turn", "group sequence action item nbytes piece pieces"),
+    "cursor": ("dataflow.fold:Cursor", "next early pieces shelves"),
+    "shelves": ("dataflow.state:Shelves", "filling newer older live"),
+    "stored": ("dataflow.state:Stored", "name value offset"),
+    "arrival": ("dataflow.arrivals:Arrival", "group batch lane sent"),
+    "pace": ("dataflow.live_group:Pace", "first last heard"),
+    "live_head": ("dataflow.live_group:LiveHead", "group sequencer segmenter held waiting pace newest_sent"),
+    "live_cursor": ("dataflow.live:LiveCursor", "version shelves"),
+}
+
+_TAGS = {f"beam_correl.{place}": tag for tag, (place, _) in KINDS.items()}
+
+
+@cache
+def class_of(tag: str) -> Any:
+    """Imported only now, so that opening a store needs neither Beam nor numba."""
+    module, _, name = KINDS[tag][0].partition(":")
+    return getattr(import_module(f"beam_correl.{module}"), name)
+
+
+def describe(value: Any) -> tuple[str, list[str]]:
+    """A value's tag and stored fields."""
+    kind = type(value)
+    tag = _TAGS.get(f"{kind.__module__}:{kind.__name__}")
+    if tag is None:
+        raise TypeError(f"cannot store a {kind.__name__}")
+    return tag, KINDS[tag][1].split()
+
+
+def build(tag: str, arguments: list[Any], fields: dict[str, Any]) -> Any:
+    return class_of(tag)(*arguments, **fields)

@@ -1,0 +1,185 @@
+"""Number one group's ticks, and cut them into segments."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from beam_correl.core.block import Batch, Block, Rows, concatenate, has_values, tick_starts
+from beam_correl.core.errors import InputError
+from beam_correl.core.options import Options, SeriesOptions, flag
+from beam_correl.core.time import Clock, Length
+from beam_correl.ticks.resample import Resampler
+from beam_correl.ticks.transforms import LARGEST, cleaned, clipped, transformed
+
+MAX_SEGMENT_VALUES = 500_000_000
+_BLOCK_CELLS = 4_000_000  # 32 MB, well under what any runner allows an element
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a segment stands."""
+
+    sequence: int  # counts the segments sent, so that the fold knows which is next
+    number: int  # counts from the first tick or, for durations, from the Unix epoch
+    as_of: int  # when it closed: its last tick or, for durations, the end of its stretch of time
+    is_provisional: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    place: Place
+    block: Block  # transformed; it has no ticks if nothing happened in a duration's segment
+
+    def blocks(self) -> list[Block]:
+        """Pieces of bounded size, cut at the same ticks whatever the files or the absent streams."""
+        block = self.block
+        if block.values.size <= _BLOCK_CELLS:
+            return [block]
+        streams = int(has_values(block.values, axis=1).sum())
+        pieces = -(-streams * len(block) // _BLOCK_CELLS)
+        step = -(-len(block) // max(1, pieces))
+        return [block.ticks(slice(start, start + step)) for start in range(0, len(block), step)]
+
+
+@dataclass(eq=False)
+class SegmenterState:
+    """All that a segmenter remembers."""
+
+    resampler: Resampler | None = None
+    clock: Clock | None = None
+    sequence: int = 0
+    number: int | None = None  # of the segment that is open
+    waiting: list[Block] = field(default_factory=list)  # its raw ticks
+    previous: Block | None = None  # the raw tick before them
+
+    @property
+    def waiting_ticks(self) -> int:
+        return sum(map(len, self.waiting)) + bool(self.resampler and self.resampler.open_rows)
+
+
+class Segmenter:
+    """Takes batches of whole ticks in time order."""
+
+    def __init__(self, options: Options, state: SegmenterState | None = None) -> None:
+        self._options = options
+        self._length = options.segment_length
+        self._state = state or SegmenterState(new_resampler(options))
+        self._state = self.snapshot()
+
+    def snapshot(self) -> SegmenterState:
+        state = self._state
+        return replace(
+            state, waiting=list(state.waiting), resampler=state.resampler and replace(state.resampler)
+        )
+
+    def push(self, batch: Batch) -> Iterator[Segment]:
+        """The segments that this batch completes."""
+        self.check_clock(batch.clock)
+        resampler = self._state.resampler
+        for block in ticks_of(batch, resampler):
+            yield from self._push_ticks(block)
+        if resampler and resampler.open_time is not None and self._length.is_duration:
+            yield from self._open(resampler.open_time // self._length.size)
+
+    def expect(self, time: int) -> Iterator[Segment]:
+        """The segments that are complete, given that the next tick is at `time`, though it is not whole yet."""
+        for block in self._state.resampler.close_before(time) if self._state.resampler else ():
+            yield from self._push_ticks(cleaned(block))
+        if self._length.is_duration and self._state.number is not None:
+            yield from self._open(time // self._length.size)
+
+    def preview(self) -> Segment | None:
+        """The incomplete segment as it stands, with no ticks if there is none; None before any data."""
+        state = self._state
+        if state.clock is None:
+            return None
+        blocks = state.waiting + (state.resampler.preview() if state.resampler else [])
+        block = self._prepared(blocks)
+        as_of = int(block.times[-1]) + (state.resampler.width if state.resampler else 0) if blocks else 0
+        return Segment(Place(state.sequence, state.number or 0, as_of, is_provisional=True), block)
+
+    def _push_ticks(self, block: Block) -> Iterator[Segment]:
+        state, size = self._state, self._length.size
+        if self._length.is_duration:
+            numbers = block.times // size
+        else:
+            numbers = (state.number or 0) + (sum(map(len, state.waiting)) + np.arange(len(block))) // size
+        starts = tick_starts(numbers).tolist()
+        for start, stop in zip(starts, [*starts[1:], len(block)], strict=False):
+            number = int(numbers[start])
+            yield from self._open(number)
+            state.waiting.append(block.ticks(slice(start, stop)))
+            if not self._length.is_duration and sum(map(len, state.waiting)) == size:
+                yield from self._open(number + 1)
+        if state.waiting and len(block):
+            self._keep_waiting()
+
+    def _keep_waiting(self) -> None:
+        waiting = self._state.waiting
+        waiting[-1] = replace(waiting[-1], values=waiting[-1].values.copy())  # lets go of the batch
+        while (
+            len(waiting) > 1
+            and len(waiting[-2]) <= len(waiting[-1])
+            and waiting[-1].values.size < _BLOCK_CELLS
+        ):
+            waiting[-2:] = [concatenate(waiting[-2:])]  # live ticks come one by one; keep the list short
+        if sum(block.values.size for block in waiting) > MAX_SEGMENT_VALUES:
+            raise InputError(
+                f"A segment of {self._length} holds more than {MAX_SEGMENT_VALUES:,} values. "
+                "Use a shorter --segment, or --resample."
+            )
+
+    def _open(self, number: int) -> Iterator[Segment]:
+        """Close the segments before `number`. Of the empty ones, only those whose window has ticks matter."""
+        state = self._state
+        first, state.number = state.number, number
+        if first is None:
+            return
+        for closing in range(first, min(number, first + self._options.segments_per_horizon)):
+            raw, state.waiting = state.waiting, []
+            block = self._prepared(raw)
+            if raw and self._options.transform != "none":
+                state.previous = raw[-1].ticks(np.arange(len(raw[-1])) == len(raw[-1]) - 1)
+            as_of = (closing + 1) * self._length.size if self._length.is_duration else int(block.times[-1])
+            state.sequence += 1
+            yield Segment(Place(state.sequence - 1, closing, as_of), block)
+
+    def _prepared(self, raw: list[Block]) -> Block:
+        if not raw:
+            return Block(np.empty(0, np.int64), (), np.empty((0, 0)), self._state.clock or Clock.TICKS)
+        block = transformed(concatenate(raw), self._state.previous, self._options.transform)
+        return clipped(block, self._options.clip) if self._options.clip else block
+
+    def check_clock(self, clock: Clock) -> None:
+        self._state.clock = require_clock(clock, self._state.clock, self._options)
+
+
+def new_resampler(options: SeriesOptions) -> Resampler | None:
+    return Resampler(options.bucket.size, options.aggregate, options.fill) if options.bucket else None
+
+
+def ticks_of(batch: Batch, resampler: Resampler | None) -> Iterator[Block]:
+    """The raw ticks that a batch completes."""
+    if resampler:
+        rows = batch if isinstance(batch, Rows) else batch.rows()
+        blocks = resampler.push(rows.ticks(np.abs(rows.values) < LARGEST))
+    else:
+        blocks = batch.blocks() if isinstance(batch, Rows) else iter([batch])
+    return map(cleaned, blocks)
+
+
+def require_clock(clock: Clock, known: Clock | None, options: SeriesOptions) -> Clock:
+    """Refuse times that are of another kind than the earlier ones, or than the options' lengths."""
+    if known is not None and known is not clock:
+        raise InputError(f"These times are {clock.description}, but earlier ones were {known.description}.")
+    if clock is Clock.TICKS:
+        for name in ("horizon", "max_horizon", "half_life", "resample"):
+            if isinstance(length := getattr(options, name, None), Length) and length.is_duration:
+                raise InputError(
+                    f"{flag(name)} {length} is a duration, but the times are plain numbers. "
+                    "Give it in ticks, or say what the numbers mean with --time-format."
+                )
+    elif options.bucket and not options.bucket.is_duration:
+        raise InputError(f"--resample {options.bucket} needs a unit, such as {options.bucket}s.")
+    return clock

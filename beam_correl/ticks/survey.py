@@ -1,0 +1,81 @@
+"""Figures that describe an archive: its streams, span, spacing and gaps."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from beam_correl.core.arrays import Ints
+from beam_correl.core.block import Batch, Block, Rows, tick_starts
+from beam_correl.core.time import SECOND, Clock, Length
+from beam_correl.read.sort import Points, stable_order
+
+_STEPS_PER_BATCH = 2_000
+_ROUND_LENGTHS = [
+    *(n * 10**power for power in range(9) for n in (1, 2, 5)),
+    *(n * SECOND for n in (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800)),
+    *(n * 3600 * SECOND for n in (1, 2, 3, 6, 12, 24, 168)),
+]
+
+
+@dataclass
+class Survey:
+    """Of one group, built up a batch at a time."""
+
+    first: int = 0
+    last: int = 0
+    ticks: int = 0
+    longest_step: int = 0
+    counts: Counter[str] = field(default_factory=Counter)  # values per stream
+    _steps: list[Ints] = field(default_factory=list)  # samples: between ticks
+    _own_steps: list[Ints] = field(default_factory=list)  # and each stream's usual one
+
+    def add(self, batch: Batch) -> None:
+        points: Points | Rows = Points.of(batch) if isinstance(batch, Block) else batch
+        counts = np.bincount(points.codes, minlength=len(batch.streams))
+        self.counts.update(dict(zip(batch.streams, counts.tolist(), strict=True)))
+        if not len(points):
+            return
+        ticks = points.times[tick_starts(points.times)]
+        steps = np.diff(ticks, prepend=self.last) if self.ticks else np.diff(ticks)
+        self.first = self.first if self.ticks else int(ticks[0])
+        self.last, self.ticks = int(ticks[-1]), self.ticks + len(ticks)
+        self.longest_step = int(steps.max(initial=self.longest_step))
+        for samples, found in ((self._steps, steps), (self._own_steps, _usual_steps(points))):
+            samples.append(found[:: len(found) // _STEPS_PER_BATCH + 1].copy())
+
+    @property
+    def streams(self) -> list[str]:
+        return sorted(name for name, count in self.counts.items() if count)
+
+    @property
+    def usual_step(self) -> int:
+        return _quantile(self._steps, 0.5)
+
+    @property
+    def gap_share(self) -> float:
+        return 1 - self.counts.total() / (self.ticks * len(self.streams))
+
+    def suggested_resample(self, clock: Clock) -> Length | None:
+        """A round length that holds about one value of each stream, if streams keep their own clocks."""
+        own_step = _quantile(self._own_steps, 0.9)
+        if clock is Clock.TICKS or self.gap_share < 0.4 or own_step < 1.5 * self.usual_step:
+            return None
+        day = 86_400 * SECOND
+        size = next((size for size in _ROUND_LENGTHS if size >= 0.95 * own_step), -(-own_step // day) * day)
+        return Length(size, is_duration=True)
+
+
+def _usual_steps(points: Points | Rows) -> Ints:
+    """The median step between a stream's values, for each stream that has two."""
+    order = stable_order(points.codes)
+    codes = points.codes[order]
+    is_within = codes[1:] == codes[:-1]
+    codes, steps = codes[1:][is_within], np.diff(points.times[order])[is_within]
+    starts = tick_starts(codes)
+    return steps[np.lexsort((steps, codes))][starts + np.diff(starts, append=len(codes)) // 2]
+
+
+def _quantile(samples: list[Ints], share: float) -> int:
+    steps = np.sort(np.concatenate(samples))
+    return int(steps[int(share * len(steps))]) if len(steps) else 0

@@ -1,0 +1,61 @@
+"""Sorting and merging, against pandas, with limits so small that every path is taken."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from beam_correl.read.sort import stable_order
+from tests.read.support import assert_same, clean, melt, notes, opened, read
+
+
+@pytest.mark.parametrize("span", [3, 2**40, 2**63 - 1])
+def test_stable_order(span):
+    rng = np.random.default_rng(0)
+    keys = rng.choice(rng.integers(-span, span, 50), 5000) // 2 * 2 - rng.integers(0, 2, 5000)
+    np.testing.assert_array_equal(stable_order(keys), np.argsort(keys, kind="stable"))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_order_split_and_format_gives_one_result(tmp_path, tiny_batches, seed):
+    rng = np.random.default_rng(seed)
+    streams, ticks = rng.choice([3, 40]), rng.choice([60, 5000])
+    rows = pd.DataFrame(
+        {
+            "time": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(ticks, size=1500), "s"),
+            "stream": [f"s{i}" for i in rng.integers(streams, size=1500)],
+            "value": np.where(rng.random(1500) < 0.05, np.nan, rng.integers(1000, size=1500) / 4),
+        }
+    )
+    rows = rows.sort_values(["time", "stream"][seed % 2], kind="stable") if seed % 3 else rows
+    for i, (a, b) in enumerate([(0, 400), (400, 900), (900, 1500)]):
+        part, path = rows[a:b], tmp_path / f"part-{8 + i}"
+        if (seed + i) % 3 == 0:
+            part.to_parquet(path, row_group_size=90, index=False)
+        elif (seed + i) % 3 == 1:
+            part.to_csv(path, index=False)
+        else:
+            part.to_json(path, orient="records", lines=True, date_format="iso")
+    assert_same(read(tmp_path, keep_last=True), rows.groupby(["time", "stream"]).value.last().unstack())
+    if repeats := rows.dropna().duplicated(["time", "stream"]).sum():
+        assert f"dropped {repeats:,} earlier" in notes(tmp_path, keep_last=True)
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+@pytest.mark.parametrize("order", ["sorted", "reversed", "shuffled"])
+def test_wide_rows_in_any_order(tmp_path, tiny_batches, form, order):
+    wide = clean(600, step="min")
+    rows = {"sorted": wide, "reversed": wide[::-1], "shuffled": wide.sample(frac=1, random_state=0)}[order]
+    rows.to_csv(tmp_path / "a") if form == "csv" else rows.to_parquet(tmp_path / "a", row_group_size=50)
+    assert_same(read(tmp_path), wide)
+
+
+def test_batches_are_bounded_and_progress_rises(tmp_path, tiny_batches):
+    melt(clean(2000, step="min")).sample(frac=1, random_state=0).to_parquet(
+        tmp_path / "a", row_group_size=500
+    )
+    with opened(tmp_path) as archive:
+        seen = [(len(batch), archive.progress) for _, batch in archive.batches()]
+    sizes, progress = zip(*seen, strict=True)
+    assert max(sizes) < 150
+    assert (np.diff(progress) > 0).all()
+    assert progress[-1] == pytest.approx(1)
