@@ -1,8 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import adjusted_rand_score
 
 from beam_correl import cluster
+from beam_correl.model.search import constants
 from tests.reference import groups_of, planted, planted_groups
 
 
@@ -131,3 +133,19 @@ def test_filtered_series_are_not_taken_for_drifting_ones():
     noise = cluster(filtered(planted([], 4200, noise_streams=60)), horizon=2000)
     assert noise.windows.k.eq(1).all()
     assert noise.assignments.status.eq("weak").mean() > 0.98
+
+
+def sectors_under_a_market(seed):
+    """Eight faint sectors, and a market that each stream follows to its own degree."""
+    frame, rng = planted([25] * 8, 252, seed=seed, loading=0.4), np.random.default_rng(seed + 100)
+    return frame + rng.standard_normal((252, 1)) * rng.uniform(0.5, 2, 200)
+
+
+def test_sectors_are_found_under_a_strong_common_mode(monkeypatch):
+    def agreement():
+        answers = [cluster(sectors_under_a_market(seed), horizon=252).latest for seed in range(3)]
+        return np.mean([adjusted_rand_score(rows.stream.str[:2], rows.cluster) for rows in answers])
+
+    assert agreement() > 0.95
+    monkeypatch.setattr(constants, "MOST_DAMPING", 0)
+    assert agreement() < 0.8

@@ -5,15 +5,11 @@ import math
 import numpy as np
 
 from beam_correl.core.arrays import Floats
+from beam_correl.model.search import constants
 from beam_correl.model.search.births import with_births
 from beam_correl.model.search.moves import Merges, Splits, apply
 from beam_correl.model.search.partition import Partition
 from beam_correl.model.search.penalty import Penalty
-
-_MARGIN = 0.1  # of the price: a move must win by this much, so that k does not flicker
-_PLAIN = 3.0  # a split estimated to win by this factor needs no trial
-_TRIAL_ROUNDS = 8
-_MAX_MOVES = 100
 
 
 class AdjustK:
@@ -36,16 +32,16 @@ class AdjustK:
             return True
         pair = merges.closest()
         return bool(
-            (k < self._most and (splits.gain > splits.price / 2).any())
-            or (k > self._fewest and merges.loss[pair] < 4 * merges.price[pair])
-            or merges.loss[pair] < 4 * splits.gain.max()
+            (k < self._most and (splits.gain > constants.PROMISING_SPLIT * splits.price).any())
+            or (k > self._fewest and merges.loss[pair] < constants.PROMISING_MERGE * merges.price[pair])
+            or merges.loss[pair] < constants.PROMISING_MERGE * splits.gain.max()
             or self._births(np.random.default_rng(self._seed)) is not self.partition
         )
 
     def run(self, start_from: int = 1) -> None:
         rng = np.random.default_rng(self._seed)
         self._reach(min(max(start_from, self._fewest), self._most), rng)
-        for _ in range(_MAX_MOVES):
+        for _ in range(constants.MAX_MOVES):
             self._improve(rng)
             before, born = self.partition.k, self._births(rng)
             if born is self.partition:
@@ -61,7 +57,11 @@ class AdjustK:
             self._propose_afresh(rng)
             widest, spread = self._splits.widest(), self._splits.spread
             if widest:
-                alike = [cluster for cluster in widest[1:missing] if spread[cluster] > spread[widest[0]] / 2]
+                alike = [
+                    cluster
+                    for cluster in widest[1:missing]
+                    if spread[cluster] > constants.ALIKE_SPREAD * spread[widest[0]]
+                ]
                 self._adopt(self._moved([widest[0], *alike], []))
             else:  # only identical streams are left together
                 labels = self.partition.labels.copy()
@@ -73,7 +73,7 @@ class AdjustK:
 
     def _improve(self, rng: np.random.Generator) -> None:
         seen = set()
-        for _ in range(_MAX_MOVES):
+        for _ in range(constants.MAX_MOVES):
             state = (self.partition.k, round(self.partition.cost, 2))
             if state in seen:  # estimates can disagree with k-means, and go round in a circle
                 return
@@ -90,7 +90,9 @@ class AdjustK:
 
     def _plain_splits(self) -> list[int]:
         splits = self._splits
-        factor = np.where(splits.price < self._penalty.per_cluster, 1 + _MARGIN, _PLAIN)
+        factor = np.where(
+            splits.price < self._penalty.per_cluster, 1 + constants.WINNING_MARGIN, constants.PLAIN_SPLIT
+        )
         plain = splits.gain > factor * splits.price
         return [c for c in splits.widest() if plain[c]][: max(0, self._most - self.partition.k)]
 
@@ -105,18 +107,20 @@ class AdjustK:
         trials: list[tuple[list[int], list[tuple[int, int]]]] = []
         if widest and k < self._most and splits.gain[widest[0]] > 0:
             trials.append((widest[:1], []))
-        if k > self._fewest and merges.loss[pair] < 4 * merges.price[pair]:
+        if k > self._fewest and merges.loss[pair] < constants.PROMISING_MERGE * merges.price[pair]:
             trials.append(([], [pair]))
         other = [cluster for cluster in widest if cluster not in pair][:1]
-        if other and merges.loss[pair] < 4 * max(splits.gain[other[0]], merges.price[pair]):
+        if other and merges.loss[pair] < constants.PROMISING_MERGE * max(
+            splits.gain[other[0]], merges.price[pair]
+        ):
             trials.append((other, [pair]))
 
         winner, best = None, 0.0
         for split, merge in trials:
-            trial = self._moved(split, merge).refined(self._penalty.chance, _TRIAL_ROUNDS)
+            trial = self._moved(split, merge).refined(self._penalty.chance, constants.TRIAL_ROUNDS)
             paid, refunded = sum(splits.price[c] for c in split), sum(merges.price[p] for p in merge)
             price = 0.0 if self._fewest == self._most else paid - refunded
-            change = trial.cost - self.partition.cost + price + _MARGIN * max(paid, refunded)
+            change = trial.cost - self.partition.cost + price + constants.WINNING_MARGIN * max(paid, refunded)
             if change < best:
                 winner, best = trial, change
         return winner
@@ -139,8 +143,11 @@ class AdjustK:
         """A shake frees the power steps from a direction that the last move has used up."""
         shake = rng.standard_normal(len(self.loadings), np.float32)
         centred = self.loadings - self.loadings.sum() / len(shake)
-        self.loadings = self.loadings + (0.3 * math.sqrt(centred.dot(centred) / len(shake)) + 1e-3) * shake
-        self._propose(steps=5, polish=2)
+        self.loadings = (
+            self.loadings
+            + (constants.SHAKE * math.sqrt(centred.dot(centred) / len(shake)) + constants.LEAST_SHAKE) * shake
+        )
+        self._propose(steps=constants.POWER_STEPS, polish=constants.POLISH_ROUNDS)
 
     def _moved(self, split: list[int], merge: list[tuple[int, int]]) -> Partition:
         return apply(self.partition, self._splits, self._merges if merge else None, split, merge)

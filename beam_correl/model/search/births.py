@@ -5,26 +5,26 @@ A split cannot see a few related streams among many others, as they are no leadi
 
 import numpy as np
 
+from beam_correl.model.search import constants
 from beam_correl.model.search.moves import Merges
 from beam_correl.model.search.partition import Partition
 from beam_correl.model.search.penalty import Penalty
 
-_LOOSE = 0.5  # the strength under which a stream may belong elsewhere
-_SAMPLE = 1024
-
 
 def with_births(partition: Partition, penalty: Penalty, most: int, rng: np.random.Generator) -> Partition:
     """The partition with up to `most` new clusters that earn their price; or itself, if there are none."""
-    loose = np.flatnonzero(partition.strengths < _LOOSE)
+    loose = np.flatnonzero(partition.strengths < constants.LOOSE)
     if len(loose) < 2 or most < 1:
         return partition
-    if len(loose) > _SAMPLE:
-        loose = np.sort(rng.choice(loose, _SAMPLE, replace=False))
+    if len(loose) > constants.BIRTH_SAMPLE:
+        loose = np.sort(rng.choice(loose, constants.BIRTH_SAMPLE, replace=False))
     correlations = partition.vectors.subset(loose).all_dots(partition.vectors[loose])
     closeness = correlations if partition.signs is None else np.abs(correlations)
     fits = np.maximum(partition.strengths[loose], 0).astype(np.float32)
     explained = np.outer(fits, fits)
-    linked = closeness > np.maximum(penalty.surprise + explained / 2, explained / penalty.unrelated)
+    linked = closeness > np.maximum(
+        penalty.surprise + constants.EXPLAINED_SHARE * explained, explained / penalty.unrelated
+    )
     np.fill_diagonal(linked, True)
 
     labels, k = partition.labels.copy(), partition.k

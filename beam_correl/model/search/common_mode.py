@@ -5,19 +5,18 @@ import numpy as np
 from beam_correl.core.arrays import Floats
 from beam_correl.core.parallel import for_each, row_chunks
 from beam_correl.model.ccr.profile import Vectors
-
-_STRONG = 0.18, 0.25  # shares of the streams' variance, between which damping comes in
-_MOST_DAMPING = 0.7
-_LEAST_DAMPING = 0.3  # less is not worth a pass
+from beam_correl.model.search import constants
 
 
 def is_strong(share: float) -> bool:
     """Whether a common mode with this share of the streams' variance may be damped."""
-    return _needed(share) >= _LEAST_DAMPING
+    return _needed(share) >= constants.LEAST_DAMPING
 
 
 def _needed(share: float) -> float:
-    return _MOST_DAMPING * min((share - _STRONG[0]) / (_STRONG[1] - _STRONG[0]), 1)
+    return constants.MOST_DAMPING * min(
+        (share - constants.STRONG_MODE[0]) / (constants.STRONG_MODE[1] - constants.STRONG_MODE[0]), 1
+    )
 
 
 def damped(vectors: Vectors, total: Floats, remove: bool) -> tuple[Vectors, Floats | None]:
@@ -35,10 +34,12 @@ def damped(vectors: Vectors, total: Floats, remove: bool) -> tuple[Vectors, Floa
         return vectors, None
     mode = total / length
     loadings = vectors.all_dots(mode[None])[:, 0]
-    lowest_decile = float(np.partition(loadings, len(loadings) // 10)[len(loadings) // 10])
-    unanimity = min((lowest_decile / share**0.5 - 0.2) / 0.3, 1)
+    lowest_decile = float(
+        np.partition(loadings, len(loadings) // constants.DISSENTERS)[len(loadings) // constants.DISSENTERS]
+    )
+    unanimity = min((lowest_decile / share**0.5 - constants.UNANIMITY_FROM) / constants.UNANIMITY_SPAN, 1)
     damping = 1.0 if remove else _needed(share) * unanimity
-    if damping < _LEAST_DAMPING:
+    if damping < constants.LEAST_DAMPING:
         return vectors, None
     result = np.empty((len(vectors), vectors.width), np.float32)
 

@@ -7,14 +7,12 @@ import numpy as np
 from beam_correl.core.arrays import Floats, Ints
 from beam_correl.core.options import MAX_K, SearchOptions
 from beam_correl.model.ccr.profile import Profile, Vectors
-from beam_correl.model.search import copies
+from beam_correl.model.search import constants, copies
 from beam_correl.model.search.adjust_k import AdjustK
 from beam_correl.model.search.common_mode import damped, is_strong
 from beam_correl.model.search.grouping import Grouping, MatrixGrouping
 from beam_correl.model.search.partition import Partition
 from beam_correl.model.search.penalty import Penalty
-
-_LOOKS_PER_HORIZON = 8  # at least; k-means runs in every window, but k cannot change much faster
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ def find_clusters(
     """
     count, seed = len(streams), segment % 2**32
     fewest, most = options.k or options.min_k or 1, options.k or options.max_k or MAX_K
-    is_due = segment % max(1, segments_per_horizon // _LOOKS_PER_HORIZON) == 0
+    is_due = segment % max(1, segments_per_horizon // constants.LOOKS_PER_HORIZON) == 0
     if start and not is_due:
         kept = _unchanged(profile, streams, start, options)
         if kept and fewest <= kept.k <= most:
@@ -63,7 +61,7 @@ def find_clusters(
     partition = plain if steered is vectors else Partition(steered, plain.labels, plain.signs)
     partition = partition.refined(penalty.chance, quick=not is_due)
     search = AdjustK(partition, loadings, penalty, fewest, most, seed)
-    steps = max(1, _LOOKS_PER_HORIZON // segments_per_horizon)
+    steps = max(1, constants.LOOKS_PER_HORIZON // segments_per_horizon)
     if is_cold or not fewest <= partition.k <= most or (is_due and search.is_worthwhile(steps)):
         start_from = (options.initial_k or 1) if is_cold else 1
         partition, loadings = _adjusted(search, vectors, penalty, fewest, most, seed, start_from)

@@ -8,6 +8,7 @@ import numpy as np
 
 from beam_correl.core.arrays import Flags, Floats
 from beam_correl.core.parallel import for_each
+from beam_correl.model.search import constants
 from beam_correl.model.search.grouping import strength
 from beam_correl.model.search.partition import Partition, misfit
 from beam_correl.model.search.penalty import Penalty
@@ -115,7 +116,7 @@ class Merges:
     @property
     def plain(self) -> Flags:
         """The merges that win by so much that they need no trial."""
-        return self.loss < self.price / 2
+        return self.loss < constants.PLAIN_MERGE * self.price
 
     def closest(self) -> tuple[int, int]:
         return divmod(int(self.similarity.round(5).argmax()), len(self.similarity))
@@ -126,7 +127,7 @@ class Merges:
         order = np.argsort(self.loss[pairs[:, 0], pairs[:, 1]].round(5), kind="stable")
         chosen: list[tuple[int, int]] = []
         taken: set[int] = set()
-        for a, b in pairs[order[: 8 * len(allowed)]].tolist():
+        for a, b in pairs[order[: constants.MERGES_PER_CLUSTER * len(allowed)]].tolist():
             if len(chosen) < most and a not in taken and b not in taken:
                 chosen.append((a, b))
                 taken |= {a, b}

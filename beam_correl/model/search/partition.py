@@ -7,15 +7,15 @@ import numpy as np
 from beam_correl.core.arrays import Flags, Floats, Ints
 from beam_correl.core.parallel import for_each, row_chunks
 from beam_correl.model.ccr.profile import Vectors
+from beam_correl.model.search import constants
 from beam_correl.model.search.grouping import TIE, TINY, Grouping
 
-_MAX_ROUNDS = 30
 _SMALL = 2_000_000  # multiplications; below this, one product beats a call per cluster
 
 
 def misfit(strengths: Floats) -> Floats:
     """Each stream's cost: the log of the share of its variance that its cluster leaves unexplained."""
-    return np.log1p(-np.square(np.minimum(np.maximum(strengths, 0.0), 0.9995)))
+    return np.log1p(-np.square(np.minimum(np.maximum(strengths, 0.0), constants.HIGHEST_STRENGTH)))
 
 
 def members_of(labels: Ints) -> list[Ints]:
@@ -105,7 +105,7 @@ class Partition(Grouping):
         signs[is_member], signs[~is_member] = self.signs, np.copysign(1, scores[np.arange(len(best)), best])
         return Partition(vectors, labels, signs)
 
-    def refined(self, chance: float, rounds: int = _MAX_ROUNDS, quick: bool = False) -> "Partition":
+    def refined(self, chance: float, rounds: int = constants.MAX_ROUNDS, quick: bool = False) -> "Partition":
         """Run k-means until no stream moves. No cluster is emptied.
 
         A correlation under `chance` takes no stream into a much smaller cluster, or unrelated streams
@@ -140,7 +140,7 @@ class Partition(Grouping):
         """A stream halfway through changing clusters has at most (1 + c) / 2 with either, c being theirs."""
         between = np.abs(self.centres @ self.centres.T - np.eye(self.k)).max(axis=1)
         firmness = self.own / np.sqrt(self.squares + TINY)[self.labels] - (1 + between[self.labels]) / 2
-        return np.where(firmness > 0, 2 * firmness + 0.05, 0).astype(np.float32)
+        return np.where(firmness > 0, 2 * firmness + constants.FIRM_MARGIN, 0).astype(np.float32)
 
     def _offers(self, streams: Ints | None) -> tuple[Floats, Ints, Floats]:
         """Correlation with the own centre, the nearest other centre, and correlation with that.
@@ -168,7 +168,7 @@ class Partition(Grouping):
     def _moved(self, streams: Ints, targets: Ints, offered: Floats, chance: float) -> "Partition":
         origins = self.labels[streams]
         appeal = offered if self.signs is None else np.abs(offered)
-        allowed = (appeal > chance) | (4 * self.sizes[targets] >= self.sizes[origins])
+        allowed = (appeal > chance) | (constants.MUCH_SMALLER * self.sizes[targets] >= self.sizes[origins])
         for emptied in np.flatnonzero(np.bincount(origins[allowed], minlength=self.k) == self.sizes):
             allowed[np.where(origins == emptied, appeal, np.inf).argmin()] = False
         if not allowed.any():

@@ -7,19 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from beam_correl.core.arrays import Floats, Ints
+from beam_correl.model.search import constants
 from beam_correl.model.search.grouping import strength
 
 Pair = tuple[np.ndarray, np.ndarray]
 
-_SHARE_OF_NOISE_EDGE = 0.6
-_FEW_STREAMS = 150  # below this, gains shrink faster than the noise edge does
-_UNRELATED = 0.2
-_TOLERATED_DILUTION = 0.15  # misfit per member that unrelated streams may add to a cluster
-
 
 def chance_level(effective_ticks: float) -> float:
     """The strength that an unrelated stream stays under: three standard errors."""
-    return 3 / math.sqrt(effective_ticks)
+    return constants.CHANCE_ERRORS / math.sqrt(effective_ticks)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,20 +27,20 @@ class Penalty:
     @cached_property
     def chance(self) -> float:
         """The chance level, capped so that the search still tells smooth series apart."""
-        return min(0.5, chance_level(self.effective_ticks))
+        return min(constants.HIGHEST_CHANCE, chance_level(self.effective_ticks))
 
     @cached_property
     def surprise(self) -> float:
         """A correlation that chance gives to none of all the pairs of streams."""
-        deviations = 2 * math.sqrt(math.log(self.streams + 1)) + 1.5
+        deviations = 2 * math.sqrt(math.log(self.streams + 1)) + constants.PAIR_MARGIN
         return math.tanh(deviations / math.sqrt(max(self.effective_ticks - 3, 0.1)))
 
     @cached_property
     def per_cluster(self) -> float:
         """A share of what the strongest direction of pure noise explains (the Marchenko–Pastur edge)."""
-        edge = _SHARE_OF_NOISE_EDGE * ((1 + math.sqrt(self.streams / self.effective_ticks)) ** 2 - 1)
-        eased = edge * math.sqrt(self.streams / _FEW_STREAMS)
-        return min(edge, max(eased, float(self._of_picking(np.array(4.0)))))
+        edge = constants.SHARE_OF_NOISE_EDGE * ((1 + math.sqrt(self.streams / self.effective_ticks)) ** 2 - 1)
+        eased = edge * math.sqrt(self.streams / constants.FEW_STREAMS)
+        return min(edge, max(eased, float(self._of_picking(np.array(constants.LUCKY_GROUP)))))
 
     @cached_property
     def unrelated(self) -> float:
@@ -52,7 +48,10 @@ class Penalty:
 
         Among hundreds of groups some correlate by chance, so a short window allows more.
         """
-        return min(0.6, _UNRELATED + chance_level(self.effective_ticks) * 1.2)
+        return min(
+            constants.MOST_UNRELATED,
+            constants.UNRELATED + chance_level(self.effective_ticks) * constants.UNRELATED_PER_CHANCE,
+        )
 
     def subset(self, streams: Ints) -> "Penalty":
         return Penalty(
@@ -80,10 +79,17 @@ class Penalty:
             within = own**2 + (1 - own**2) * within
             across = own * other + np.sqrt((1 - own**2) * (1 - other**2)) * across
         is_distinct = is_coherent & (across < self.unrelated * within)
-        is_residue = ~is_coherent & (strength(large_square / large, large_square) > 2 * self.chance)
+        is_residue = ~is_coherent & (
+            strength(large_square / large, large_square) > constants.FIRM_HOST * self.chance
+        )
         price = np.where(is_distinct, np.minimum(self.per_cluster, self._of_picking(small)), self.per_cluster)
-        return np.where(is_residue, np.maximum(price, _TOLERATED_DILUTION * large), price)
+        return np.where(is_residue, np.maximum(price, constants.TOLERATED_DILUTION * large), price)
 
     def _of_picking(self, size: Floats) -> Floats:
         """More than the luckiest `size` streams out of all would gain."""
-        return 6 * size * (np.log(np.maximum(self.streams / size, 1)) + 1) / self.effective_ticks
+        return (
+            constants.PICKING_PRICE
+            * size
+            * (np.log(np.maximum(self.streams / size, 1)) + 1)
+            / self.effective_ticks
+        )
