@@ -73,7 +73,8 @@ class Flink:
             raise EngineError(f"Flink is already running in {self.folder}")
         if (installed := importlib.metadata.version("apache-beam")) != beam_version():
             raise EngineError(
-                f"Flink's runner is from Beam {beam_version()}, but Python has Beam {installed}"
+                f"Flink's runner is from Beam {beam_version()}, but Python has Beam {installed}. "
+                f"They must be the same: pip install apache-beam=={beam_version()}"
             )
         jars = jar_folder("flink")
         remember_ports(self.folder, self.ports)
