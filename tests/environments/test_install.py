@@ -10,7 +10,7 @@ import pytest
 from tests.reference import planted
 
 pytestmark = pytest.mark.install
-PROJECT = Path(__file__).parents[1]
+PROJECT = Path(__file__).parents[2]
 
 
 def run(*words, cwd):
