@@ -7,13 +7,14 @@ import numpy as np
 from beam_correl.core.arrays import Flags, Floats, Ints
 from beam_correl.core.block import Names, positions, select
 from beam_correl.core.options import SearchOptions
+from beam_correl.model.ccr.profile import Profile, Vectors
 from beam_correl.model.ccr.window import Window
 from beam_correl.model.identity import follow
 from beam_correl.model.results import Assignments, Clusters, Status, WindowResult
-from beam_correl.model.search.find import WarmStart, find_clusters
-from beam_correl.model.search.grouping import TIE, Grouping
+from beam_correl.model.search.find import Found, WarmStart, find_clusters
+from beam_correl.model.search.grouping import TIE, Grouping, MatrixGrouping
 from beam_correl.model.search.partition import Partition
-from beam_correl.model.search.penalty import chance_level
+from beam_correl.model.search.view import View
 
 # Each is looked up by a flag: is sparse, and is weak.
 _LEFT_OUT = np.array([Status.CONSTANT, Status.SPARSE], np.int8)
@@ -28,10 +29,11 @@ class ClusteredWindow:
     signs: Floats
     loadings: Floats
     next_id: int
+    is_continuum: bool = False
 
     def warm_start(self, streams: Names) -> WarmStart:
         if streams is self.result.assignments.streams:
-            return WarmStart(self.result.assignments.cluster, self.signs, self.loadings)
+            return WarmStart(self.result.assignments.cluster, self.signs, self.loadings, self.is_continuum)
         source = positions(streams, self.result.assignments.streams)
         is_new = source < 0
         if is_new.all():
@@ -42,7 +44,7 @@ class ClusteredWindow:
             self.loadings[source],
         )
         clusters[is_new], loadings[is_new] = -1, 0
-        return WarmStart(clusters, signs, loadings)
+        return WarmStart(clusters, signs, loadings, self.is_continuum)
 
 
 def cluster_window(
@@ -60,19 +62,16 @@ def cluster_window(
     is_sparse = profile.count < max(3, options.min_coverage * (slots or window.ticks) - 1e-9)
     takes_part = ~is_sparse & (profile.m2 != 0)
     streams, names = takes_part.nonzero()[0], select(window.streams, takes_part)
-    effective_ticks = window.effective_ticks(streams)
+    view = View(window, streams)
     start = previous.warm_start(names) if previous else None
 
-    partition: Grouping
-    if not len(streams):
-        partition, loadings = Partition(profile.vectors.subset(streams), streams), np.empty(0, np.float32)
+    if len(streams):
+        found = find_clusters(view, options, start, segment, segments_per_horizon)
     else:
-        partition, loadings = find_clusters(
-            profile, streams, effective_ticks, options, start, segment, segments_per_horizon
-        )
-    labels, sizes = partition.labels, partition.sizes
-    strengths = partition.reported_strengths()
-    is_weak = ~(strengths >= chance_level(effective_ticks))
+        found = Found(Partition(view.vectors, streams), np.empty(0, np.float32))
+    is_weak = ~view.follows(found.grouping)
+    partition = found.grouping if view.is_plain else _untamed(profile, streams, found.grouping)
+    labels, sizes, strengths = partition.labels, partition.sizes, partition.reported_strengths()
     status = _LEFT_OUT.take(is_sparse)
     status[streams] = _CLUSTERED.take(is_weak)
 
@@ -103,7 +102,7 @@ def cluster_window(
         window.end,
         as_of,
         window.ticks,
-        effective_ticks,
+        view.effective_ticks,
         overall,
         assignments,
         clusters,
@@ -111,7 +110,15 @@ def cluster_window(
     )
     signs = np.ones(len(streams), np.float32) if partition.signs is None else partition.signs
     next_id = max(next_id, int(ids.max(initial=-1)) + 1)
-    return ClusteredWindow(result, _spread(signs, takes_part, 1), _spread(loadings, takes_part, 0), next_id)
+    signs, loadings = _spread(signs, takes_part, 1), _spread(found.loadings, takes_part, 0)
+    return ClusteredWindow(result, signs, loadings, next_id, found.is_continuum)
+
+
+def _untamed(profile: Profile, streams: Ints, grouping: Grouping) -> Grouping:
+    """The same clusters, of the streams as they are. Reported figures come from this."""
+    if isinstance(profile.correlations, Vectors):
+        return Partition(profile.vectors.subset(streams), grouping.labels, grouping.signs)
+    return MatrixGrouping(profile.among(streams), grouping.labels, grouping.signs)
 
 
 def _medoids(partition: Grouping) -> Ints:

@@ -30,14 +30,15 @@ KINDS = {
     "dense_ccr": (
         "model.ccr.forms:DenseCcr",
         "streams clock fading start end ticks weight squared_weight moments roughness first_values "
-        "last_values peaks outline",
+        "last_values peaks outline sample extremes",
     ),
     "moments": ("model.ccr.moments:Moments", "count weight mean fine m2 cross is_square"),
+    "sample": ("model.ccr.sample:Sample", "block places"),
     "outline": ("model.ccr.outline:Outline", "times ticks counts sums"),
     "segment_ccr": ("model.correl:SegmentCcr", "place ccr"),
     # CORREL-cluster
     "model_head": ("model.correl:ModelHead", "first_segment previous watch windows"),
-    "clustered_window": ("model.clustering:ClusteredWindow", "result signs loadings next_id"),
+    "clustered_window": ("model.clustering:ClusteredWindow", "result signs loadings next_id is_continuum"),
     "watch": ("model.alerts:Watch", "streams recents strength smoothness judged flat alarm turn"),
     "assignments": ("model.results:Assignments", "streams cluster medoid correlation strength recent status"),
     "clusters": ("model.results:Clusters", "id size medoid cohesion"),

@@ -87,7 +87,8 @@ def test_a_report_has_the_stored_sketches_and_notes(stored, hourly, run_batch, c
         command("report", folder)
     old, new = (unpack(folder / "report.html") for folder in (stored / "grouped", tmp_path / "fresh"))
     assert (old["notes"], old["options"]) == (new["notes"], new["options"])
-    assert array_lengths(old["groups"]) == array_lengths(new["groups"]) != []
+    old_sketches, new_sketches = ([group["sketches"] for group in page["groups"]] for page in (old, new))
+    assert array_lengths(old_sketches) == array_lengths(new_sketches) != []
 
 
 def array_lengths(node):

@@ -71,6 +71,8 @@ def test_a_ccrs_accumulator_takes_more_blocks(form, stored, hourly):
         combiner.get_accumulator_coder().decode(encoded), jobs.block(hourly[20:30])
     )
     expected = combiner.apply([jobs.block(hourly[:20]), jobs.block(hourly[20:30])])
+    if form == "dense":  # format 1 kept none of the values
+        expected = dataclasses.replace(expected, sample=None, extremes=None)
     assert_alike(combiner.extract_output(accumulator), expected)
 
 

@@ -147,5 +147,7 @@ def test_sectors_are_found_under_a_strong_common_mode(monkeypatch):
         return np.mean([adjusted_rand_score(rows.stream.str[:2], rows.cluster) for rows in answers])
 
     assert agreement() > 0.95
+    monkeypatch.setattr(constants, "MOST_IN_GRAPH", 0)  # as with thousands of streams
+    assert agreement() > 0.95
     monkeypatch.setattr(constants, "MOST_DAMPING", 0)
     assert agreement() < 0.8

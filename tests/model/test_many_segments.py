@@ -16,7 +16,7 @@ LENGTHS = {"horizon": 512, "segment": 16}
 
 def changing(gaps):
     """Streams move, turn over, arrive and go flat."""
-    frame = planted([6, 5, 4, 5, 5, 5], 2000)
+    frame = planted([6, 5, 4, 5, 5, 5], 4000)
     frame.iloc[700:, [0, 6]] = frame.iloc[700:, [6, 0]].to_numpy()
     frame.iloc[900:, 12] *= -1
     frame.iloc[:800, 3], frame.iloc[1200:, 8] = np.nan, 2.5

@@ -16,8 +16,10 @@ from beam_correl.core.time import Clock
 from beam_correl.model.ccr.measure import Centred, all_pairs
 from beam_correl.model.ccr.moments import Moments
 from beam_correl.model.ccr.outline import Outline
+from beam_correl.model.ccr.sample import FEWEST_TICKS, TICKS_PER_HORIZON, TICKS_PER_SUMMARY, Sample
 
 _CACHED_CELLS = 2**16
+_SHORT_ROW = 24  # numpy reduces shorter rows faster a column at a time
 
 
 @dataclass(frozen=True)
@@ -72,11 +74,21 @@ class FactorCcr:
     def nbytes(self) -> int:
         return self.block.values.nbytes
 
-    def dense(self, outline: Outline | None = None) -> "DenseCcr":
+    @property
+    def sample(self) -> Sample:
+        return Sample.of(self.block, self.ticks)
+
+    @cached_property
+    def extremes(self) -> Floats:
+        return _extremes(self.block.values)
+
+    def dense(self, outline: Outline | None = None, sampled: int = TICKS_PER_SUMMARY) -> "DenseCcr":
         values, weights = self.block.values, self.fading.weights(self.block.times)
-        if values.size <= _CACHED_CELLS:  # its rows may lie far apart, in the array that it was cut from
-            values = np.ascontiguousarray(values)
-        centred = Centred.of(values, weights)
+        # Its rows may lie far apart, in the array that it was cut from, and a sample must not hold on to that.
+        if values.size <= _CACHED_CELLS or self.ticks <= sampled:
+            values = values.copy()
+        centred, extremes = Centred.of(values, weights), _extremes(values)
+        farthest = centred.rows if self.fading.rate else extremes - centred.mean[:, None]
         return DenseCcr(
             self.streams,
             self.clock,
@@ -90,8 +102,10 @@ class FactorCcr:
             roughness(values, weights),
             values[:, 0].copy(),
             values[:, -1].copy(),
-            largest_square(centred.rows),
+            largest_square(farthest),
             outline,
+            Sample.of(replace(self.block, values=values), sampled),
+            extremes,
         )
 
 
@@ -113,9 +127,12 @@ class DenseCcr:
     last_values: Floats
     peaks: Floats  # the most that one tick adds to each stream's m2
     outline: Outline | None = None  # for the report; only a single small block has one
+    sample: Sample | None = None  # these two are absent from a ring's running sums, and from format 1
+    extremes: Floats | None = None
 
     @property
     def nbytes(self) -> int:
+        """Of the co-moments, which are what grows with the square of the streams."""
         return sum(array.nbytes for array in self.moments.arrays())
 
     def dense(self) -> "DenseCcr":
@@ -188,6 +205,13 @@ def roughness(values: Floats, weights: Floats) -> Floats:
     return result
 
 
+def _extremes(values: Floats) -> Floats:
+    """Each row's lowest value and its highest."""
+    if values.shape[1] < _SHORT_ROW:
+        return np.stack([reduce(np.fmin, values.T), reduce(np.fmax, values.T)], axis=1)
+    return np.stack([np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)], axis=1)
+
+
 def largest_square(rows: Floats) -> Floats:
     return np.square(np.fmax.reduce(np.abs(rows), axis=1, initial=0))
 
@@ -207,7 +231,8 @@ def summarise(block: Block, fading: Fading, segments_per_horizon: int, form: str
         form == "dense" if form else dense_is_cheaper(len(block.streams), len(block), segments_per_horizon)
     )
     if is_dense and block.streams:
-        return FactorCcr(block, fading).dense(Outline.of(block, segments_per_horizon))
+        sampled = max(FEWEST_TICKS, TICKS_PER_HORIZON // segments_per_horizon)
+        return FactorCcr(block, fading).dense(Outline.of(block, segments_per_horizon), sampled)
     # A copy lets go of the larger array that the block was cut from.
     return FactorCcr(replace(block, values=np.ascontiguousarray(block.values)), fading)
 
@@ -220,4 +245,11 @@ def combine(parts: Sequence[Ccr]) -> Ccr:
     blocks = [part.block for part in parts if isinstance(part, FactorCcr)]
     if len(blocks) == len(parts):
         return FactorCcr(concatenate(blocks), parts[0].fading)
-    return reduce(DenseCcr.followed_by, (part.dense() for part in parts))
+    dense = [part.dense() for part in parts]
+    total = reduce(DenseCcr.followed_by, dense)
+    samples = [part.sample for part in dense if part.sample]
+    ranges = [realign(p.extremes, p.streams, total.streams, np.nan) for p in dense if p.extremes is not None]
+    if len(dense) == 1 or len(samples) < len(dense):
+        return total
+    sample = Sample.joined(samples, [part.ticks for part in dense])
+    return replace(total, sample=sample, extremes=_extremes(np.hstack(ranges)))

@@ -1,7 +1,7 @@
 """A run of CCRs in one form, seen over a window's streams. Both forms answer the same questions."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
 
 import numpy as np
@@ -55,6 +55,10 @@ class RowsPart:
         return roughness(self._rows(streams), self._weights)
 
     def peaks(self) -> Floats:
+        if not self._ccrs[0].fading.rate:
+            ranges = [realign(ccr.extremes, ccr.streams, self._streams, np.nan) for ccr in self._ccrs]
+            lowest, highest = reduce(np.fmin, ranges)[:, 0], reduce(np.fmax, ranges)[:, 1]
+            return np.square(np.fmax(np.fmax(highest - self.profile.mean, self.profile.mean - lowest), 0))
         peaks, mean = np.empty(len(self._streams)), self.profile.mean
 
         def find(rows: slice) -> None:

@@ -47,6 +47,12 @@ class Vectors:
             return self
         return replace(self, chosen=streams if self.chosen is None else self.chosen[streams])
 
+    def columns(self, some: slice) -> "Vectors":
+        """These are no longer of unit length."""
+        return replace(
+            self, rows=self.rows[:, some], fading=None if self.fading is None else self.fading[some]
+        )
+
     def __getitem__(self, streams: Which) -> Floats:
         rows, scale = self._unscaled(streams)
         rows = np.multiply(rows, scale[:, None], out=rows if rows.base is None else None)

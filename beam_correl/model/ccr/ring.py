@@ -56,4 +56,4 @@ class Ring:
             stacks = _Stacks(first=numbers[split], older=list(older), newer=dense[split], summed=1)
         newer = reduce(DenseCcr.followed_by, dense[split + stacks.summed :], stacks.newer)
         self._stacks = _Stacks(stacks.first, stacks.older[:split], newer, summed=len(dense) - split)
-        return Window([*self._stacks.older[-1:], newer])
+        return Window(ccrs, sums=[*self._stacks.older[-1:], newer])

@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from beam_correl.core.arrays import Floats, Ints, within_one
-from beam_correl.core.block import Names, select, union
+from beam_correl.core.block import Names, realign, select, union
 from beam_correl.core.parallel import for_each
 from beam_correl.model.ccr.forms import Ccr, DenseCcr, FactorCcr
 from beam_correl.model.ccr.moments import SMALLEST, Moments
@@ -15,16 +15,20 @@ from beam_correl.model.ccr.parts import DensePart, RowsPart, by_partner
 from beam_correl.model.ccr.profile import Profile
 from beam_correl.model.ccr.row_cache import RowCache
 
-_FEWEST_TO_SHOW_CHANCE = 20
-_MEDIAN_OF_NORMAL = 0.6745  # of its absolute value
 _FEWEST_TO_JUDGE_A_JUMP = 30
 
 
 class Window:
     """Streams are referred to by their index in `streams`: all that have a value in the window."""
 
-    def __init__(self, ccrs: Sequence[Ccr], columns: RowCache | None = None) -> None:
-        """With the `columns` that served the window before, this one is quick, and that one is spent."""
+    def __init__(
+        self, ccrs: Sequence[Ccr], columns: RowCache | None = None, sums: Sequence[DenseCcr] = ()
+    ) -> None:
+        """With the `columns` that served the window before, this one is quick, and that one is spent.
+
+        `sums` are fewer CCRs that cover the same ticks, if the caller has them.
+        """
+        self.segments, ccrs = ccrs, sums or ccrs
         self.streams = union([ccr.streams for ccr in ccrs])
         self.start, self.end, self.clock = ccrs[0].start, ccrs[-1].end, ccrs[0].clock
         self._parts: list[RowsPart | DensePart] = []
@@ -47,24 +51,27 @@ class Window:
         profiles = [part.profile for part in self._parts]
         return profiles[0] if len(profiles) == 1 else Profile.joined(profiles, self._factors)
 
-    def effective_ticks(self, streams: Ints) -> float:
-        """How many independent ticks the window is worth, given its weights and these streams' smoothness."""
+    @cached_property
+    def weighted_ticks(self) -> float:
+        """How many ticks of equal weight the window is worth: Kish's size."""
         faded = list(zip(self._parts, self._factors, strict=True))
         weight = sum(part.weight * factor for part, factor in faded)
-        ticks = weight**2 / sum(part.squared_weight * factor**2 for part, factor in faded)
-        if not len(streams):
-            return ticks
-        sample = streams[:: -(-len(streams) // (256 if self.ticks < 512 else 64))]
-        lag_one = self.autocorrelations(sample)
-        smoothness = float(lag_one @ lag_one) / len(lag_one)
-        estimate = max(1.0, ticks * (1 - smoothness) / (1 + smoothness))
-        if smoothness < 0.5 or len(sample) < _FEWEST_TO_SHOW_CHANCE:
-            return estimate
-        # A filtered series looks smoother from tick to tick than it is. The typical correlation between
-        # streams shows how far chance really goes; any structure only makes that look farther.
-        typical = float(np.median(np.abs(self.profile.among(sample))[np.triu_indices(len(sample), 1)]))
-        at_least = min(ticks, (_MEDIAN_OF_NORMAL / max(typical, 1e-6)) ** 2)
-        return at_least if at_least > 1.5 * estimate else estimate
+        return weight**2 / sum(part.squared_weight * factor**2 for part, factor in faded)
+
+    @cached_property
+    def peaks(self) -> Floats:
+        """The most that one tick adds to each stream's m2."""
+        parts = zip(self._parts, self._factors, strict=True)
+        return reduce(np.maximum, (part.peaks() * factor for part, factor in parts))
+
+    @property
+    def is_in_rows(self) -> bool:
+        """Whether the profile's vectors begin with a column for each tick, in order."""
+        return len(self._parts) == 1 and isinstance(self._parts[0], RowsPart)
+
+    @cached_property
+    def held(self) -> "HeldTicks":
+        return HeldTicks(self.segments, self.streams)
 
     def autocorrelations(self, streams: Ints | slice) -> Floats:
         """At a lag of one tick. Von Neumann's estimate needs no mean, so it adds up across segments."""
@@ -76,10 +83,8 @@ class Window:
 
     def jumpy_streams(self) -> Names:
         """The streams whose variance is mostly one tick, such as a stock split."""
-        parts = zip(self._parts, self._factors, strict=True)
-        peak = reduce(np.maximum, (part.peaks() * factor for part, factor in parts))
         m2, count = self.profile.m2, self.profile.count
-        return select(self.streams, (peak > m2 / 2) & (m2 > 0) & (count >= _FEWEST_TO_JUDGE_A_JUMP))
+        return select(self.streams, (self.peaks > m2 / 2) & (m2 > 0) & (count >= _FEWEST_TO_JUDGE_A_JUMP))
 
     def correlations(self, streams: Ints, partners: Ints) -> Floats:
         """Weighted Pearson for each pair, over the ticks at which both have a value; NaN if undefined."""
@@ -115,3 +120,30 @@ class Window:
 
         for_each(multiply, by_partner(partners, vectors.width), len(streams) * vectors.width)
         return within_one(result)
+
+
+class HeldTicks:
+    """The ticks whose values a window still has: all of a factor CCR's, and a dense one's sample."""
+
+    def __init__(self, ccrs: Sequence[Ccr], streams: Names) -> None:
+        starts = np.cumsum([0, *(ccr.ticks for ccr in ccrs)])
+        samples = [
+            (sample, start) for ccr, start in zip(ccrs, starts, strict=False) if (sample := ccr.sample)
+        ]
+        self._blocks, self._streams = [sample.block for sample, _ in samples], streams
+        self.is_spread = len(samples) == len(ccrs)  # over the whole window; format 1 kept no samples
+        none = np.empty(0, np.int64)
+        self.times = np.concatenate([none, *(block.times for block in self._blocks)])
+        places = np.concatenate([none, *(sample.places + start for sample, start in samples)])
+        fading = ccrs[0].fading
+        ages = ccrs[-1].end - self.times if fading.by_time else starts[-1] - 1 - places
+        self.weights: Floats = np.exp(-fading.rate * ages)
+
+    @cached_property
+    def _pieces(self) -> list[Floats]:
+        return [realign(block.values, block.streams, self._streams, np.nan) for block in self._blocks]
+
+    def values(self, streams: Ints) -> Floats:
+        """A copy, with a row per stream."""
+        rows = [piece.take(streams, axis=0) for piece in self._pieces]
+        return np.concatenate(rows, axis=1) if rows else np.empty((len(streams), 0))

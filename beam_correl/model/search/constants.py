@@ -35,8 +35,6 @@ MAX_ROUNDS = 30
 HIGHEST_STRENGTH = 0.9995
 # A correlation within chance takes no stream into a cluster this many times smaller than its own.
 MUCH_SMALLER = 4
-# A firmly held stream is checked again once the centres have drifted by at least this much.
-FIRM_MARGIN = 0.05
 
 # --- Splits, merges and births ---
 
@@ -104,3 +102,114 @@ DISSENTERS = 10
 UNANIMITY_FROM = 0.2
 # It is full once that share is higher by this much.
 UNANIMITY_SPAN = 0.3
+
+# --- Which windows are plain ---
+
+# A window with fewer ticks has no usual values to tell a wild one from.
+FEWEST_TO_TAME = 12
+# A stream is smooth if its lag-1 autocorrelation is clearly above this.
+SMOOTH = 0.1
+# That, or a stream's number of gaps, is clearly unusual at this many standard errors.
+PLAIN_ERRORS = 5
+# Gaps that fall at random do no harm up to this share of the values.
+FEW_GAPS = 0.06
+# A value is wild if it is this many standard deviations beyond the luckiest of all normal values.
+WILD_MARGIN = 1.0
+
+# --- Taming ---
+
+# Values are limited to this many robust standard deviations from the stream's median.
+LIMIT = 2.5
+# In judging how wild a tick is, no value counts for more robust standard deviations than this.
+FARTHEST_VALUE = 8
+# A tick at which the average value is over this many times its usual size is scaled down to that.
+WILD_TICK = 1.5
+# That is not done if the streams' lag-1 autocorrelation is above this.
+SWINGING = 0.5
+# That usual size counts as at least this many robust standard deviations.
+CALM_SIZE = 0.5
+# A stream's median and scale are taken from about this many of its ticks.
+SCALE_TICKS = 96
+# A tick's size is taken from at most this many streams.
+SCALE_STREAMS = 512
+# A stream that lacks no more than this share of the ticks is not filled in.
+HARMLESS_GAPS = 0.01
+# Gaps are filled from at most this many streams.
+DONORS = 384
+
+# --- A stream's own evidence ---
+
+# Streams may be filtered ones if every squared lag-1 autocorrelation is above this.
+FILTERED = 0.5
+# It takes this many streams for their typical correlation to show how far chance goes.
+FEWEST_TO_SHOW_CHANCE = 20
+# That is believed only if it makes the window worth this many times more.
+LEAST_ALLOWANCE = 1.5
+# The t test cuts the window into this many stretches.
+STRETCHES = 12
+# A stretch needs this many ticks.
+SHORTEST_STRETCH = 5
+# The t statistic must exceed this, which chance does once in 400 times.
+STRETCH_ERRORS = 3.5
+# A cluster is worth having if this share of its members follow it beyond chance.
+SUPPORT = 0.5
+# Members need more evidence for that, by this share divided by their number, as a lucky few are easy to pick.
+PICKED_STRICTNESS = 1.0
+# A stream that is worth this share of the window's ticks is spared that.
+ORDINARY_WORTH = 0.4
+# It counts as support with this share of the evidence that `ok` needs.
+ORDINARY_STRICTNESS = 0.7
+# Two clusters that exist already are merged for lack of support only under this share.
+LOST_SUPPORT = 0.2
+
+# --- Evidence for a change ---
+
+# A move needs a lead within this many standard errors of the luckiest of all streams', as few are near a border.
+MOVE_DISCOUNT = 1.0
+# It never needs fewer standard errors than this.
+FEWEST_MOVE_ERRORS = 2.0
+# A lead in the newest ticks alone needs this many more.
+RECENT_MARGIN = 1.5
+# Each of the two newest stretches is one of this many parts of the window.
+RECENT_PARTS = 6
+# It has at least this many ticks, if the window has twice as many.
+SHORTEST_RECENT = 10
+# A new cluster must stand apart by this many standard errors in both stretches.
+SPLIT_ERRORS = 2.0
+# Two clusters may merge if they stand apart by fewer than this in both.
+MERGE_ERRORS = 1.0
+
+# --- The neighbour graph ---
+
+# Fewer streams than this have too few neighbours for a graph.
+FEWEST_IN_GRAPH = 24
+# With more, comparing every pair costs too much, and adjust_k works alone.
+MOST_IN_GRAPH = 3000
+# At most this many streams are searched for a partner that the clusters do not explain.
+CONTINUUM_PROBES = 128
+# Such a partner beats the luckiest of all streams by this many standard errors.
+PARTNER_MARGIN = 0.5
+# The streams form a continuum if more than this share of them have one.
+CONTINUUM_SHARE = 0.15
+# The graph is drawn at least this often in a horizon.
+GRAPH_LOOKS_PER_HORIZON = 4
+# Each stream is linked to this many of its nearest.
+NEIGHBOURS = 10
+# It has at most one link for every so many streams.
+STREAMS_PER_NEIGHBOUR = 6
+# A link needs a correlation of this many standard errors.
+LINK_ERRORS = 2.0
+# Communities part where they have under this many times the links that chance would give them.
+RESOLUTION = 1.25
+# The members of a smaller community join the nearest cluster.
+SMALLEST_COMMUNITY = 3
+# Louvain's method goes from single streams to whole communities this many times.
+LOUVAIN_ROUNDS = 2
+# The first window takes the best of this many tries.
+FIRST_TRIES = 8
+# Communities are merged unless they stand apart by this many standard errors.
+APART_ERRORS = 4.0
+# A cluster splits only if its parts have under this share of the links at which they would part.
+LOOSE_TIE = 0.4
+# Two clusters merge only if they have this many times those links.
+TIGHT_TIE = 2.0

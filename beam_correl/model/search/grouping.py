@@ -83,8 +83,10 @@ class MatrixGrouping(Grouping):
     def grand_square(self) -> float:
         return float((self._dots if self.signs is None else self._correlations).sum())
 
-    def is_settled(self) -> bool:
-        """Whether k-means would move nothing."""
+    def is_settled(self, luck: float) -> bool:
+        """Whether no stream is nearer another centre, but for correlations within `luck` of zero."""
         lengths = np.sqrt(np.abs(self.squares) + TINY)
         offers = (self._dots if self.signs is None else np.abs(self._dots)) / lengths
-        return not np.count_nonzero(self.own / lengths[self.labels] + TIE < offers.T)
+        if self.strengths.min() < -luck:
+            return False
+        return not np.count_nonzero(np.maximum(self.own / lengths[self.labels] + TIE, luck) < offers.T)

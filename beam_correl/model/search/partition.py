@@ -8,7 +8,7 @@ from beam_correl.core.arrays import Flags, Floats, Ints
 from beam_correl.core.parallel import for_each, row_chunks
 from beam_correl.model.ccr.profile import Vectors
 from beam_correl.model.search import constants
-from beam_correl.model.search.grouping import TIE, TINY, Grouping
+from beam_correl.model.search.grouping import TIE, TINY, Grouping, strength
 
 _SMALL = 2_000_000  # multiplications; below this, one product beats a call per cluster
 
@@ -90,11 +90,27 @@ class Partition(Grouping):
     def cost(self) -> float:
         return float(misfit(self.strengths).sum())
 
+    def strengths_of(self, streams: Ints) -> Floats:
+        """As `strengths`, without a pass over all the others."""
+        labels = self.labels[streams]
+        return strength(np.vecdot(self.rows(streams), self.sums[labels]), self.squares[labels])
+
+    def columns(self, some: slice) -> "Partition":
+        part = Partition(self.vectors.columns(some), self.labels, self.signs)
+        part.sums = self.sums[:, some]
+        return part
+
+    def over(self, vectors: Vectors) -> "Partition":
+        """The same clusters, of other vectors for the same streams."""
+        return self if vectors is self.vectors else Partition(vectors, self.labels, self.signs)
+
     def relabelled(self, labels: Ints) -> "Partition":
         return Partition(self.vectors, labels, self.signs)
 
     def joined_by(self, vectors: Vectors, is_member: Flags) -> "Partition":
         """Extend to all of `vectors`: those that are not members yet join their nearest cluster."""
+        if is_member.all():
+            return self
         scores = vectors.subset(np.flatnonzero(~is_member)).all_dots(self.centres)
         best = (scores if self.signs is None else np.abs(scores)).argmax(axis=1)
         labels = np.empty(len(vectors), np.intp)
@@ -105,29 +121,22 @@ class Partition(Grouping):
         signs[is_member], signs[~is_member] = self.signs, np.copysign(1, scores[np.arange(len(best)), best])
         return Partition(vectors, labels, signs)
 
-    def refined(self, chance: float, rounds: int = constants.MAX_ROUNDS, quick: bool = False) -> "Partition":
+    def refined(self, chance: float, rounds: int = constants.MAX_ROUNDS) -> "Partition":
         """Run k-means until no stream moves. No cluster is emptied.
 
         A correlation under `chance` takes no stream into a much smaller cluster, or unrelated streams
-        would swamp every small one. If `quick`, streams that sit firmly in their clusters may go unchecked.
+        would swamp every small one.
         """
         if self.k == 1 and self.signs is None:
             return self
         current, count = self, len(self.labels)
-        # By how much, at least, each stream prefers its own cluster.
-        is_large = self.k * self.vectors.size > 10 * _SMALL
-        margins = self._firmness() if quick and is_large else np.zeros(count, np.float32)
+        margins = np.zeros(count, np.float32)  # by how much, at least, each stream prefers its own cluster
         for _ in range(rounds):
-            unsure = (margins <= 0).nonzero()[0]
-            held, best, offered = current._offers(None if 2 * len(unsure) > count else unsure)
-            if len(held) == count:
-                unsure = np.arange(count)
-                current.own = held * np.sqrt(current.squares)[current.labels]
-            margins[unsure] = held - (offered if self.signs is None else np.abs(offered))
-            wishes = (margins[unsure] < -TIE).nonzero()[0]
-            if not len(wishes):
-                break
-            following = current._moved(unsure[wishes], best[wishes], offered[wishes], chance)
+            streams, targets, offered = current._wishes(margins)
+            appeal, sizes = offered if self.signs is None else np.abs(offered), current.sizes
+            allowed = appeal > chance
+            allowed |= constants.MUCH_SMALLER * sizes[targets] >= sizes[current.labels[streams]]
+            following = current.moved(streams[allowed], targets[allowed], offered[allowed])
             if following is current:
                 break
             # No correlation with a centre changes by more than the centre has moved.
@@ -136,11 +145,32 @@ class Partition(Grouping):
             current = following
         return current
 
+    def wishes(self, quick: bool) -> tuple[Ints, Ints, Floats]:
+        """The streams that are nearer another centre than their own, those centres, and the correlations.
+
+        If `quick`, streams that sit firmly in their clusters may go unchecked.
+        """
+        is_large = self.k * self.vectors.size > 10 * _SMALL
+        return self._wishes(
+            self._firmness() if quick and is_large else np.zeros(len(self.labels), np.float32)
+        )
+
+    def _wishes(self, margins: Floats) -> tuple[Ints, Ints, Floats]:
+        """Checks the streams that have no margin left, and brings their margins up to date."""
+        count, unsure = len(margins), (margins <= 0).nonzero()[0]
+        held, best, offered = self._offers(None if 2 * len(unsure) > count else unsure)
+        if len(held) == count:
+            unsure = np.arange(count)
+            self.own = held * np.sqrt(self.squares)[self.labels]
+        margins[unsure] = held - (offered if self.signs is None else np.abs(offered))
+        wishing = (margins[unsure] < -TIE).nonzero()[0]
+        return unsure[wishing], best[wishing], offered[wishing]
+
     def _firmness(self) -> Floats:
         """A stream halfway through changing clusters has at most (1 + c) / 2 with either, c being theirs."""
         between = np.abs(self.centres @ self.centres.T - np.eye(self.k)).max(axis=1)
         firmness = self.own / np.sqrt(self.squares + TINY)[self.labels] - (1 + between[self.labels]) / 2
-        return np.where(firmness > 0, 2 * firmness + constants.FIRM_MARGIN, 0).astype(np.float32)
+        return firmness.astype(np.float32)
 
     def _offers(self, streams: Ints | None) -> tuple[Floats, Ints, Floats]:
         """Correlation with the own centre, the nearest other centre, and correlation with that.
@@ -165,11 +195,13 @@ class Partition(Grouping):
         self.vectors.in_chunks(score, len(labels))
         return held, best, offered
 
-    def _moved(self, streams: Ints, targets: Ints, offered: Floats, chance: float) -> "Partition":
-        origins = self.labels[streams]
+    def moved(self, streams: Ints, targets: Ints, offered: Floats) -> "Partition":
+        """With these streams in their targets, but for the last member of a cluster."""
+        if not len(streams):
+            return self
+        origins, allowed = self.labels[streams], np.ones(len(streams), bool)
         appeal = offered if self.signs is None else np.abs(offered)
-        allowed = (appeal > chance) | (constants.MUCH_SMALLER * self.sizes[targets] >= self.sizes[origins])
-        for emptied in np.flatnonzero(np.bincount(origins[allowed], minlength=self.k) == self.sizes):
+        for emptied in np.flatnonzero(np.bincount(origins, minlength=self.k) == self.sizes):
             allowed[np.where(origins == emptied, appeal, np.inf).argmin()] = False
         if not allowed.any():
             return self
