@@ -22,11 +22,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from beam_correl import index, open_store
 from beam_correl.core.block import Block
 from beam_correl.core.options import IndexOptions, SearchOptions
 from beam_correl.model.ccr.forms import FactorCcr, Fading
 from beam_correl.model.results import WindowResult
-from beam_correl.ondemand.api import index, open_store
 from beam_correl.ondemand.cover import Cover
 from beam_correl.ondemand.memory import MemoryIndex
 from beam_correl.read.archive import open_archive

@@ -5,6 +5,8 @@ from collections.abc import Collection
 from dataclasses import MISSING, fields
 from typing import Any, TypeVar
 
+from beam_correl.core.options import given_fields
+
 T = TypeVar("T")
 
 
@@ -32,5 +34,4 @@ def add_options(parser: ArgumentParser, declared: Any, title: str, skip: Collect
 
 
 def read_options(arguments: Namespace, declared: type[T]) -> T:
-    given = {field.name: getattr(arguments, field.name, None) for field in fields(declared)}  # type: ignore[arg-type]
-    return declared(**{k: tuple(v) if isinstance(v, list) else v for k, v in given.items() if v is not None})
+    return declared(**given_fields(vars(arguments), declared))

@@ -5,20 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from beam_correl.cli.arguments import add_inputs, add_options, read_options
+from beam_correl.cli.text import in_shell
 from beam_correl.core.text import listed, quoted
 from beam_correl.core.time import Clock, Length
-from beam_correl.read.archive import Archive, open_archive
+from beam_correl.read.archive import open_archive
 from beam_correl.read.options import ReadOptions
 from beam_correl.ticks.survey import Survey
 
 _SHOWN_GROUPS = 10
-_LAYOUTS = {
-    "wide": "wide: a row per time, a column per stream",
-    "long": "long: a row per time and stream",
-    "transposed": "transposed: a row per stream, a column per time",
-    "files": "files: a file per stream",
-}
-_CLOCKS = {Clock.TICKS: "plain tick numbers", Clock.NAIVE: "no time zone", Clock.UTC: "in UTC"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -31,28 +25,16 @@ def run(arguments: Namespace) -> None:
     with open_archive(arguments.inputs, read_options(arguments, ReadOptions)) as archive:
         for group, batch in archive.batches():
             surveys[group].add(batch)
-    lines = list(_describe_columns(archive))
-    if archive.roles.group:
-        lines.append(("Groups", f"{len(surveys):,}, by {quoted(archive.roles.group)}"))
+    lines = [("Files", f"{archive.file_count:,}"), *archive.recipe.describe()]
+    if column := archive.recipe.layout.group:
+        lines.append(("Groups", f"{len(surveys):,}, by {quoted(column)}"))
     for group, survey in list(surveys.items())[:_SHOWN_GROUPS]:
         if group is not None:
             lines += [("", ""), ("Group", quoted(group))]
         lines += _describe_values(survey, archive.clock)
-    lines += [("Note", note) for note in archive.notes]
+    lines += [("Note", in_shell(note)) for note in archive.notes]
     for label, text in lines:
         print(f"{label:<9}{text}".rstrip())
-
-
-def _describe_columns(archive: Archive) -> Iterator[tuple[str, str]]:
-    roles = archive.roles
-    yield "Files", f"{archive.file_count:,}"
-    yield "Layout", _LAYOUTS[archive.layout]
-    unlabelled = "the columns' names" if archive.layout == "transposed" else "row numbers"
-    yield "Times", f"{listed(roles.times) or unlabelled} ({_CLOCKS[archive.clock]})"
-    if archive.layout in ("long", "transposed"):
-        yield "Names", listed(roles.keys)
-    if archive.layout in ("long", "files"):
-        yield "Values", listed(roles.values)
 
 
 def _describe_values(survey: Survey, clock: Clock) -> Iterator[tuple[str, str]]:

@@ -4,9 +4,10 @@ import os
 import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib import import_module
 
-from beam_correl.cli.imports import long_lived_objects
+from beam_correl.cli.process import INTERRUPTED, owning_the_process
 from beam_correl.core.errors import InputError
 
 # Each is a module of this package with `add_arguments` and `run`, imported only when it is the one asked for.
@@ -22,18 +23,34 @@ _COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+    """Without `argv`, this is the `beam-correl` program, and it sets the process up to suit itself."""
+    try:
+        with owning_the_process() if argv is None else nullcontext():
+            return _run(list(sys.argv[1:] if argv is None else argv))
+    except KeyboardInterrupt as interrupt:
+        print(INTERRUPTED, *interrupt.args, file=sys.stderr)
+        return 130
+
+
+def _run(words: list[str]) -> int:
+    from beam_correl.cli.text import warn
+
+    if words[:1] == ["--version"]:
+        from beam_correl import __version__
+
+        print(f"beam-correl {__version__}")
+        return 0
     parser = ArgumentParser(
         prog="beam-correl", description="Find which time series move together.", allow_abbrev=False
     )
+    parser.add_argument("--version", action="store_true", help="print the version, and stop")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in _COMMANDS.items():
         subparser = commands.add_parser(
             name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False
         )
         if words[:1] == [name]:
-            with long_lived_objects():
-                command = import_module(f"beam_correl.cli.{name}")
+            command = import_module(f"beam_correl.cli.{name}")
             command.add_arguments(subparser)
     arguments, unknown = parser.parse_known_args(words)
     try:
@@ -46,9 +63,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as in `show | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, OSError) as error:
-        print(f"beam-correl: {error}", file=sys.stderr)
+        warn(str(error))
         return 2
-    except KeyboardInterrupt:
-        print("beam-correl: interrupted.", file=sys.stderr)
-        return 130
     return 0

@@ -3,17 +3,16 @@
 import math
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
-from dataclasses import fields
 
 import pyarrow as pa
 
 from beam_correl.cli.arguments import add_options
-from beam_correl.cli.text import FORMATS, Row, as_table, cluster_lines, printable
+from beam_correl.cli.text import FORMATS, Row, as_table, cluster_lines, print_rows, printable
 from beam_correl.core.errors import InputError
-from beam_correl.core.options import SearchOptions
+from beam_correl.core.options import SearchOptions, given_fields
 from beam_correl.core.time import Clock
 from beam_correl.ondemand.answers import Finding, answer_table, having, write_answer
-from beam_correl.ondemand.api import open_store
+from beam_correl.ondemand.query import open_store
 from beam_correl.store.neighbourhood import NEIGHBOUR_COLUMNS
 
 _TIME_COLUMNS = ("window_start", "window_end", "as_of")
@@ -59,8 +58,7 @@ def run(arguments: Namespace) -> None:
         raise InputError("--match needs --neighbours.")
     if arguments.neighbours and len(arguments.stream) > 1:
         raise InputError("--neighbours takes one --stream.")
-    given = {field.name: getattr(arguments, field.name) for field in fields(SearchOptions)}
-    search = {name: value for name, value in given.items() if value is not None}
+    search = given_fields(vars(arguments), SearchOptions)
     horizons = [horizon for word in arguments.horizon for horizon in word.split(",")]
     store = open_store(arguments.store, "pyarrow", thorough=True)  # it costs little beside starting
     findings = store.query(horizons, until=arguments.until, group=arguments.group, **search).findings
@@ -73,7 +71,7 @@ def run(arguments: Namespace) -> None:
 def _clusters(findings: Sequence[Finding], arguments: Namespace) -> None:
     if arguments.format != "table":
         table = answer_table("assignments", findings)
-        return _print_rows(_rows(table), table.column_names, findings, arguments.format)
+        return _print_timed_rows(_rows(table), table.column_names, findings, arguments.format)
     for finding in findings:
         rows = _rows(answer_table("assignments", [finding]))
         print(printable(str(finding)), *cluster_lines(rows, len(rows), _MOST_MEMBERS), sep="\n")
@@ -87,7 +85,9 @@ def _neighbours(findings: Sequence[Finding], arguments: Namespace) -> None:
         if arguments.format == "table":
             print(printable(str(finding)), as_table(found, NEIGHBOUR_COLUMNS), sep="\n")
     if arguments.format != "table":
-        _print_rows(rows, [*findings[0].labelled([{}])[0], *NEIGHBOUR_COLUMNS], findings, arguments.format)
+        _print_timed_rows(
+            rows, [*findings[0].labelled([{}])[0], *NEIGHBOUR_COLUMNS], findings, arguments.format
+        )
 
 
 def _correlations(findings: Sequence[Finding], arguments: Namespace) -> None:
@@ -104,7 +104,7 @@ def _correlations(findings: Sequence[Finding], arguments: Namespace) -> None:
             pairs = ((a, b, lines[i][j]) for i, a in enumerate(names) for j, b in enumerate(names))
             rows += finding.labelled([dict(zip(_PAIR_COLUMNS, pair, strict=True)) for pair in pairs])
     if arguments.format != "table":
-        _print_rows(rows, [*findings[0].labelled([{}])[0], *_PAIR_COLUMNS], findings, arguments.format)
+        _print_timed_rows(rows, [*findings[0].labelled([{}])[0], *_PAIR_COLUMNS], findings, arguments.format)
 
 
 def _rows(table: pa.Table) -> list[Row]:
@@ -113,9 +113,11 @@ def _rows(table: pa.Table) -> list[Row]:
     ).to_pylist()
 
 
-def _print_rows(rows: list[Row], columns: Sequence[str], findings: Sequence[Finding], form: str) -> None:
+def _print_timed_rows(
+    rows: list[Row], columns: Sequence[str], findings: Sequence[Finding], form: str
+) -> None:
     clock, times = findings[0].cover.window.clock, [name for name in _TIME_COLUMNS if name in columns]
     if clock is not Clock.TICKS:
         texts = {time: clock.format(time) for time in {row[name] for row in rows for name in times}}
         rows = [row | {name: texts[row[name]] for name in times} for row in rows]
-    print(FORMATS[form](rows, columns))
+    print_rows(rows, columns, form)

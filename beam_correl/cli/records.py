@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from beam_correl.cli.arguments import add_inputs, add_options, read_options
-from beam_correl.cli.startup import import_beam, progress_bar
+from beam_correl.cli.process import import_beam
+from beam_correl.cli.text import in_shell, progress_bar
 from beam_correl.core.arrays import Floats, Ints
+from beam_correl.core.block import Group
 from beam_correl.core.errors import InputError
 from beam_correl.core.text import Notes, listed
 from beam_correl.read.files import find_files
 from beam_correl.read.options import ReadOptions
 from beam_correl.read.record_spill import RecordSpill
 from beam_correl.read.records import RecordReader
-from beam_correl.store.checkpoint import Group
 from beam_correl.store.labels import LabelsFolder
 
 if TYPE_CHECKING:  # these need numba, which --help must not
@@ -75,11 +76,10 @@ def run(arguments: Namespace) -> None:
         reader, spill = RecordReader(options, notes, LARGEST_VALUE), RecordSpill(scratch)
         for records in reader.read(find_files(arguments.inputs, lambda: scratch, notes)):
             spill.add(records)
-            show_progress(0, f"read {sum(spill.counts):,} records")
         import_beam()
         from beam_correl.dataflow.records import learn_locally
 
-        final = learn_locally(model, _groups(spill, model, order, notes, show_progress))
+        final = learn_locally(model, _batches(spill, model, order, notes, show_progress))
         clusterings, sizes = [final[group] for group in spill.groups], _Sizes()
         names = None if options.group_column is None else list(map(str, spill.groups))
         output.write(_labelled(spill, clusterings, sizes), names)
@@ -87,7 +87,7 @@ def run(arguments: Namespace) -> None:
     groups = f" in {len(spill.groups):,} groups" if names else ""
     print(f"{model.name}: {sum(spill.counts):,} records{groups}, by {listed(reader.columns)}.")
     print(f"Clusters: {len(sizes.clusters):,}. Noise: {sizes.noise:,} records.")
-    print(*notes.sentences(), f"The labels table is in {arguments.output}.", sep="\n")
+    print(*map(in_shell, notes.sentences()), f"The labels table is in {arguments.output}.", sep="\n")
 
 
 def _setting(text: str) -> tuple[str, float]:
@@ -110,13 +110,13 @@ def _model(arguments: Namespace, settings: dict[str, float]) -> "StreamClusterer
     return create(arguments.algorithm, arguments.k, **settings)  # type: ignore[arg-type]
 
 
-def _groups(
+def _batches(
     spill: RecordSpill,
     model: "StreamClusterer",
     order: str | None,
     notes: Notes,
-    show_progress: Callable[[float, str], None],
-) -> Iterator[tuple[Group, Iterator["RecordBatch"]]]:
+    show_progress: Callable[[float], None],
+) -> Iterator[tuple[Group, "RecordBatch"]]:
     from beam_correl.records.fold import RecordBatch
     from beam_correl.records.order import comes_sorted
 
@@ -124,7 +124,7 @@ def _groups(
         done = 0
         for sequence, records in enumerate(batches):
             done += len(records)
-            show_progress((before + done) / total, "learning")
+            show_progress((before + done) / total)
             yield RecordBatch(sequence, records, done == count)
 
     before, total = 0, sum(spill.counts)
@@ -140,7 +140,7 @@ def _groups(
         batches = (
             spill.shuffled(group, model.seed) if is_sorted or order == "shuffled" else spill.in_order(group)
         )
-        yield name, numbered(batches, before, count)
+        yield from ((name, batch) for batch in numbered(batches, before, count))
         before += count
 
 

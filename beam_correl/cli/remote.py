@@ -7,17 +7,20 @@ from dataclasses import replace
 from typing import Any
 
 from beam_correl.cli.arguments import read_options
-from beam_correl.cli.follow import kafka_settings, warn
-from beam_correl.cli.text import printable
+from beam_correl.cli.local import kafka_settings
+from beam_correl.cli.report import write_run_report
+from beam_correl.cli.text import printable, warn
 from beam_correl.core.errors import InputError
-from beam_correl.core.options import Options
+from beam_correl.core.options import LiveOptions, Options
+from beam_correl.core.text import counted
 from beam_correl.core.time import Clock
 from beam_correl.read.archive import open_archive
 from beam_correl.read.options import ReadOptions
-from beam_correl.store.outcome import Outcome, counted
+from beam_correl.report.files import discard_report, write_page
+from beam_correl.report.outcome import Outcome
 from beam_correl.store.output import OutputFolder
+from beam_correl.store.run import check_for_engine, clear_for_engine
 from beam_correl.ticks.segmenter import require_clock
-from beam_correl.ticks.sequencer import LiveOptions
 
 LOCAL, FLINK, DATAFLOW = RUNNERS = "DirectRunner", "FlinkRunner", "DataflowRunner"
 
@@ -50,19 +53,17 @@ def is_wanted(arguments: Namespace) -> bool:
     return False
 
 
-def run(arguments: Namespace, options: Options, reading: ReadOptions) -> None:
+def run(arguments: Namespace, options: Options) -> None:
     from beam_correl.dataflow import engines
 
     try:
-        _run(arguments, options, reading)
+        _run(arguments, options, read_options(arguments, ReadOptions))
     except engines.JobFailed as failure:
         sys.exit(f"beam-correl: the job failed on {arguments.runner}: {failure}")
 
 
 def _run(arguments: Namespace, options: Options, reading: ReadOptions) -> None:
-    from beam_correl.cli.cluster import discard_report
     from beam_correl.dataflow import engines
-    from beam_correl.store.engine_run import check_folder, start_afresh
 
     runner, flags = arguments.runner, arguments.beam_arguments
     is_live = any(source.startswith(_LIVE_SCHEMES) for source in arguments.inputs)
@@ -71,13 +72,13 @@ def _run(arguments: Namespace, options: Options, reading: ReadOptions) -> None:
     _check_resume(arguments, given, is_live)
     output = OutputFolder(arguments.output)
     settings = options.settings() | {"group_column": reading.group_column}
-    check_folder(output, settings, arguments.resume, arguments.overwrite)
+    check_for_engine(output, settings, arguments.resume, arguments.overwrite)
     clock = None if is_live else _look_at_archive(arguments.inputs, options, reading)
 
     def before_start() -> None:
         if not arguments.resume:
-            start_afresh(output, settings)
-        discard_report(arguments)
+            clear_for_engine(output, settings)
+        discard_report(arguments.output)
         if clock:  # so that the tables exist even if no window is full
             output.prepare(clock, grouped=reading.group_column is not None)
 
@@ -91,8 +92,7 @@ def _run(arguments: Namespace, options: Options, reading: ReadOptions) -> None:
     try:
         is_complete = engines.wait(result)
     except KeyboardInterrupt:
-        warn("the job was not cancelled. Stop it through the engine.")
-        raise
+        raise KeyboardInterrupt("The job was not cancelled. Stop it through the engine.") from None
     if is_complete:
         _summarise(arguments, output, options)
     else:
@@ -102,8 +102,7 @@ def _run(arguments: Namespace, options: Options, reading: ReadOptions) -> None:
 def _build(
     pipeline: Any, arguments: Namespace, options: Options, reading: ReadOptions, is_live: bool
 ) -> None:
-    from beam_correl.dataflow.cluster import ENGINE_IDLE_TIMEOUT, CorrelCluster
-    from beam_correl.dataflow.read import ReadArchive
+    from beam_correl.dataflow.cluster import ENGINE_IDLE_TIMEOUT, CorrelCluster, ReadArchive
     from beam_correl.dataflow.tables import WriteTables
     from beam_correl.dataflow.topics import ReadMessages, WriteEvents
 
@@ -142,8 +141,6 @@ def _check_places(arguments: Namespace, given: dict[str, Any], is_live: bool) ->
 def _check_resume(arguments: Namespace, given: dict[str, Any], is_live: bool) -> None:
     """An engine keeps its own checkpoints, so --resume only lets a restored job back into its folder."""
     restore = _RESTORES[arguments.runner]
-    if arguments.resume and arguments.overwrite:
-        raise InputError("Give --resume or --overwrite, not both.")
     if arguments.resume and not is_live:
         raise InputError(
             f"On {arguments.runner} an archive is one run, with nothing to resume. --overwrite runs it again."
@@ -163,14 +160,13 @@ def _look_at_archive(inputs: list[str], options: Options, reading: ReadOptions) 
 
 
 def _summarise(arguments: Namespace, output: OutputFolder, options: Options) -> None:
-    from beam_correl.cli.cluster import write_report
-    from beam_correl.report.files import write_page
-
     windows, events = (sum(f.metadata.num_rows for f in output.files(t)) for t in ("windows", "events"))
     print(
         printable(f"Wrote {counted(windows, 'window')} and {counted(events, 'event')} to {arguments.output}")
     )
-    write_report(arguments, Outcome(options), [])  # with no results in hand, this only records the options
+    write_run_report(
+        arguments, Outcome(options), []
+    )  # with no results in hand, this only records the options
     if not windows:
         print(f"The input does not fill one horizon of {options.horizon}, so there are no clusters.")
         return

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from beam_correl.cli.text import FORMATS, Row, cluster_lines, printable
+from beam_correl.cli.text import FORMATS, Row, cluster_lines, print_rows, printable
 from beam_correl.core.errors import InputError
 from beam_correl.core.time import Clock
 from beam_correl.read.times import parse_time
@@ -75,7 +75,7 @@ def _show_window(stored: StoredResults, arguments: Namespace) -> None:
         by = f" that ended by {arguments.at}" if arguments.at else ": the data does not fill one horizon yet"
         raise InputError(f"{arguments.folder} has no window{by}.")
     if arguments.format != "table":
-        print(FORMATS[arguments.format](_with_text_times(rows, stored), table.column_names))
+        print_rows(_with_text_times(rows, stored), table.column_names, arguments.format)
         return
     by_group: dict[str | None, list[Row]] = {}
     for row in rows:
@@ -95,7 +95,7 @@ def _show_stream(stored: StoredResults, arguments: Namespace) -> None:
     table, closings = stored.read("assignments", **chosen), _closings(stored, arguments)
     rows = [row for row in _rows(table) if row["as_of"] <= closings[row.get("group")].as_of]
     if arguments.format != "table" and rows:
-        print(FORMATS[arguments.format](_with_text_times(rows, stored), table.column_names))
+        print_rows(_with_text_times(rows, stored), table.column_names, arguments.format)
         return
     kinds: dict[tuple[str | None, int], list[str]] = {}
     for event in _rows(stored.read("events", **chosen)):
@@ -114,7 +114,7 @@ def _show_stream(stored: StoredResults, arguments: Namespace) -> None:
         if arguments.format == "table"
         else table.column_names
     )
-    print(FORMATS[arguments.format](_with_text_times(rows, stored), columns))
+    print_rows(_with_text_times(rows, stored), columns, arguments.format)
 
 
 def _show_neighbours(stored: StoredResults, arguments: Namespace) -> None:
@@ -136,7 +136,7 @@ def _show_neighbours(stored: StoredResults, arguments: Namespace) -> None:
             else f", {window.clock.format(window.start)} to {window.clock.format(window.end)}"
         )
         print(printable(title + span + f", {_PROVISIONAL}" * window.is_provisional))
-    print(FORMATS[arguments.format](rows, ("group",) * stored.is_grouped + NEIGHBOUR_COLUMNS))
+    print_rows(rows, ("group",) * stored.is_grouped + NEIGHBOUR_COLUMNS, arguments.format)
 
 
 def _closings(stored: StoredResults, arguments: Namespace) -> dict[str | None, _Closing]:

@@ -3,15 +3,73 @@
 import csv
 import io
 import json
+import re
+import shlex
 import shutil
+import sys
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import fields
 from typing import Any
 
-from beam_correl.store.outcome import counted, listed
+from beam_correl.core.options import IndexOptions, LiveOptions, Options, flag
+from beam_correl.core.text import counted, listed
+from beam_correl.read.options import ReadOptions
 
 Row = dict[str, Any]
+
+_KEYWORD = re.compile(r"`([a-z_]+)(?:=(True|'[^'`]*'|[^`]+))?`")
+_KEYWORDS = {"resume", "overwrite", "output", "group", "top"} | {
+    field.name for declared in (Options, IndexOptions, LiveOptions, ReadOptions) for field in fields(declared)
+}
+_QUOTE = "'"
+_OTHER_FLAGS = {"start": "--from"}
+
+
+def in_shell(text: str) -> str:
+    """Messages name options as Python spells them, in backticks. Here `decimal='comma'` is --decimal comma."""
+
+    def as_flag(keyword: re.Match[str]) -> str:
+        name, value = keyword.groups()
+        if name not in _KEYWORDS:  # it is the user's own text
+            return keyword[0]
+        spelling = _OTHER_FLAGS.get(name, flag(name))
+        return spelling if value in (None, "True") else f"{spelling} {shlex.quote(value.strip(_QUOTE))}"
+
+    return _KEYWORD.sub(as_flag, text)
+
+
+def warn(text: str) -> None:
+    print(printable(f"beam-correl: {in_shell(text)}"), file=sys.stderr, flush=True)
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        print(wrapped(in_shell(note), hanging="  "))
+
+
+def print_rows(rows: Sequence[Row], columns: Sequence[str], form: str) -> None:
+    """CSV is for other programs, so it is UTF-8 whatever the console's encoding."""
+    text = FORMATS[form](rows, columns)
+    if form == "csv" and hasattr(sys.stdout, "buffer"):
+        sys.stdout.flush()
+        sys.stdout.buffer.write(f"{text}\n".encode())
+    else:
+        print(text)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[float], None]]:
+    """Gives a function of the share done. It shows only on a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda share: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(total=1.0, leave=False, bar_format="{percentage:3.0f}% |{bar}| {elapsed}<{remaining}") as bar:
+        yield lambda share: bar.update(share - bar.n)
 
 
 def printable(text: str) -> str:
@@ -51,11 +109,11 @@ def cluster_lines(rows: Sequence[Row], most_clusters: int, most_members: int) ->
         )
         for status, label in ("ok", ""), ("weak", "weak: "):
             if names := [row["stream"] for row in members if row["status"] == status]:
-                yield wrapped(label + listed(names, most_members), "    ")
+                yield wrapped(label + listed(names, most_members, str), "    ")
     if len(ordered) > most_clusters:
         yield f"  ... and {counted(len(ordered) - most_clusters, 'smaller cluster')}"
     for status, names in sorted(left_out.items()):
-        yield wrapped(f"Left out as {status}: {listed(names, most_members)}", "  ", "  ")
+        yield wrapped(f"Left out as {status}: {listed(names, most_members, str)}", "  ", "  ")
 
 
 def as_table(rows: Sequence[Row], columns: Sequence[str]) -> str:

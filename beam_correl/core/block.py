@@ -1,4 +1,8 @@
-"""The two shapes in which values travel: wide blocks and long rows."""
+"""The two shapes in which values travel: wide blocks and long rows. A batch is either.
+
+A batch that has just been read has its times in any order, and they may repeat. Everything after
+`ticks.order.in_order` takes whole ticks in time order, with at most one value for each stream.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,16 +15,17 @@ from beam_correl.core.errors import InputError
 from beam_correl.core.time import Clock
 
 Names = tuple[str, ...]
+Group = str | None  # None if the streams are not in groups
 
 _PIVOT_CELLS = 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Consecutive whole ticks of many streams.
+    """Ticks of many streams.
 
-    `times` rises strictly, `streams` is sorted and unique, and `values` is float64 with a row per
-    stream and a column per tick. NaN is a gap.
+    `streams` is sorted and unique, and `values` is float64 with a row per stream and a column per
+    tick. NaN is a gap.
     """
 
     times: Ints
@@ -57,9 +62,9 @@ class Block:
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Values in long form, sorted by time: `values[i]` belongs to `streams[codes[i]]` at `times[i]`.
+    """Values in long form: `values[i]` belongs to `streams[codes[i]]` at `times[i]`.
 
-    `streams` is sorted and unique. A stream has at most one row per time, and values are finite.
+    `streams` is sorted and unique, and values are finite.
     """
 
     times: Ints
@@ -74,9 +79,14 @@ class Rows:
     def ticks(self, which: slice | Flags | Ints) -> "Rows":
         return replace(self, times=self.times[which], codes=self.codes[which], values=self.values[which])
 
+    def rows(self) -> "Rows":
+        return self
+
     def compact(self) -> "Rows":
         """The same rows, without the names that none of them uses."""
         is_used = np.bincount(self.codes, minlength=len(self.streams)) > 0
+        if is_used.all():
+            return self
         return replace(self, streams=select(self.streams, is_used), codes=(is_used.cumsum() - 1)[self.codes])
 
     def blocks(self) -> Iterator[Block]:
@@ -146,6 +156,8 @@ def concatenate(blocks: Sequence[Block]) -> Block:
 
 def join_rows(parts: Sequence[Rows]) -> Rows:
     """Put rows end to end, under one list of names."""
+    if len(parts) == 1:
+        return parts[0]
     streams = union([part.streams for part in parts])
     codes = np.concatenate([positions(part.streams, streams)[part.codes] for part in parts])
     times, values = (
@@ -153,31 +165,3 @@ def join_rows(parts: Sequence[Rows]) -> Rows:
         np.concatenate([part.values for part in parts]),
     )
     return Rows(times, codes, values, streams, parts[0].clock)
-
-
-def in_time_order(batches: Sequence[Batch]) -> Iterator[Batch]:
-    """Sort batches, merging those that overlap in time. Of values for one time and stream, the largest counts."""
-    if len({batch.clock for batch in batches}) > 1:
-        raise InputError(
-            "The times are of mixed kinds: some have a zone, or are plain numbers, and others not."
-        )
-    overlapping: list[Batch] = []
-    reach = 0
-    for batch in sorted(filter(len, batches), key=lambda batch: batch.times[0]):
-        if overlapping and batch.times[0] > reach:
-            yield _merged(overlapping)
-            overlapping = []
-        reach = max(reach, batch.times[-1]) if overlapping else batch.times[-1]
-        overlapping.append(batch)
-    if overlapping:
-        yield _merged(overlapping)
-
-
-def _merged(batches: list[Batch]) -> Batch:
-    if len(batches) == 1:
-        return batches[0]
-    rows = join_rows([batch if isinstance(batch, Rows) else batch.rows() for batch in batches])
-    rows = rows.ticks(np.lexsort((rows.values, rows.codes, rows.times)))
-    is_last = np.ones(len(rows), bool)
-    is_last[:-1] = (rows.times[1:] != rows.times[:-1]) | (rows.codes[1:] != rows.codes[:-1])
-    return rows.ticks(is_last)

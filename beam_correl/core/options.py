@@ -1,15 +1,15 @@
 """Every option that changes the results, declared once for the command, the API and the PTransforms."""
 
 import math
+import re
+from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cached_property
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any
 
 from beam_correl.core.errors import InputError
-from beam_correl.core.time import Length, LengthLike
-
-T = TypeVar("T")
+from beam_correl.core.time import Clock, Length, LengthLike
 
 
 def option(default: Any = MISSING, *, help: str, flag: str | None = None, **argparse_settings: Any) -> Any:
@@ -20,18 +20,9 @@ def option(default: Any = MISSING, *, help: str, flag: str | None = None, **argp
     return field(default=default, metadata={"flag": flag, "argparse": {"help": help, **argparse_settings}})
 
 
-def take_options(settings: dict[str, Any], declared: type[T]) -> T:
-    """Make options of the keywords that are `declared`'s fields, and remove those from `settings`."""
-    return declared(**{name: settings.pop(name) for name in _names(declared) & settings.keys()})
-
-
-def refuse_unknown(settings: dict[str, Any], declared: type) -> None:
-    if unknown := sorted(settings.keys() - _names(declared)):
-        raise InputError(f"Unknown option: {', '.join(unknown)}.")
-
-
-def _names(declared: Any) -> set[str]:
-    return {one.name for one in fields(declared)}
+def given_fields(values: Mapping[str, Any], declared: Any) -> dict[str, Any]:
+    """Those of a function's keywords, or a command's flags, that were given and are fields of `declared`."""
+    return {one.name: values[one.name] for one in fields(declared) if values.get(one.name) is not None}
 
 
 MAX_K = 2_000
@@ -55,7 +46,7 @@ class _Checked:
     def _length(self, name: str) -> Length | None:
         """Parse a length, and store it so that equal lengths compare equal."""
         value = getattr(self, name)
-        length = None if value is None else Length.parse(value, flag(name))
+        length = None if value is None else Length.parse(value, f"`{name}`")
         object.__setattr__(self, name, length)
         return length
 
@@ -63,23 +54,19 @@ class _Checked:
         value = getattr(self, name)
         if value is not None:
             if not isinstance(value, Integral) or not least <= int(value) <= most:
-                raise InputError(
-                    f"{flag(name)} must be a whole number from {least} to {most:,}, not {value!r}."
-                )
+                raise InputError(f"`{name}` must be a whole number from {least} to {most:,}, not {value!r}.")
             object.__setattr__(self, name, int(value))
 
     def _number(self, name: str, above: float, most: float) -> None:
         value = getattr(self, name)
         if value is not None:
             if not isinstance(value, Real) or not above < float(value) <= most:
-                raise InputError(f"{flag(name)} must be above {above:g} and at most {most:g}, not {value!r}.")
+                raise InputError(f"`{name}` must be above {above:g} and at most {most:g}, not {value!r}.")
             object.__setattr__(self, name, float(value))
 
     def _choice(self, name: str, choices: tuple[str, ...]) -> None:
         if getattr(self, name) not in choices:
-            raise InputError(
-                f"{flag(name)} must be one of {', '.join(choices)}, not {getattr(self, name)!r}."
-            )
+            raise InputError(f"`{name}` must be one of {', '.join(choices)}, not {getattr(self, name)!r}.")
 
     def settings(self) -> dict[str, str | int | float | None]:
         """The options as plain values, from which the constructor makes them again."""
@@ -117,9 +104,9 @@ class SeriesOptions(_Checked):
         self._number("attenuation", 0, 1)
         self._whole("fill", 0, 10_000)
         if self._length("half_life") and self.attenuation is not None:
-            raise InputError("Give --attenuation or --half-life, not both.")
+            raise InputError("Give `attenuation` or `half_life`, not both.")
         if not self._length("resample") and (self.fill or self.aggregate != "mean"):
-            raise InputError("--fill and --aggregate need --resample.")
+            raise InputError("`fill` and `aggregate` need `resample`.")
 
     @property
     def bucket(self) -> Length | None:
@@ -165,14 +152,12 @@ class SearchOptions(_CoverageOptions):
         for name in ("k", "initial_k", "min_k", "max_k"):
             self._whole(name, 1, MAX_K)
         if self.k and self.initial_k:
-            raise InputError("Give --k to fix the number of clusters or --initial-k to search, not both.")
+            raise InputError("Give `k` to fix the number of clusters or `initial_k` to search, not both.")
         fewest, most, start = self.min_k or 1, self.max_k or MAX_K, self.k or self.initial_k
         if fewest > most:
-            raise InputError(f"--min-k {fewest} is above --max-k {most}.")
+            raise InputError(f"`min_k` {fewest} is above `max_k` {most}.")
         if start and not fewest <= start <= most:
-            raise InputError(
-                f"{flag('k' if self.k else 'initial_k')} {start} is outside --min-k and --max-k."
-            )
+            raise InputError(f"`{'k' if self.k else 'initial_k'}` {start} is outside `min_k` and `max_k`.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -191,27 +176,27 @@ class Options(SearchOptions, SeriesOptions, _WindowOptions):
         super().__post_init__()
         horizon = self._length("horizon")
         if horizon is None:
-            raise InputError("--horizon is required.")
+            raise InputError("`horizon` is required.")
         grain = self.bucket if horizon.is_duration else None
         if grain and horizon.size % grain.size:
-            raise InputError(f"--horizon {horizon} must be a multiple of --resample {grain}.")
+            raise InputError(f"`horizon` {horizon} must be a multiple of `resample` {grain}.")
         segment = self._length("segment") or horizon.divisor_near(12, grain)
         object.__setattr__(self, "segment", segment)
         if horizon.is_duration != segment.is_duration:
             raise InputError(
-                f"--horizon {horizon} and --segment {segment} must both be ticks or both durations."
+                f"`horizon` {horizon} and `segment` {segment} must both be ticks or both durations."
             )
         if horizon.size % segment.size:
-            raise InputError(f"--horizon {horizon} must be a multiple of --segment {segment}.")
+            raise InputError(f"`horizon` {horizon} must be a multiple of `segment` {segment}.")
         if grain and segment.size % grain.size:
-            raise InputError(f"--segment {segment} must be a multiple of --resample {grain}.")
+            raise InputError(f"`segment` {segment} must be a multiple of `resample` {grain}.")
         if horizon.size // segment.size > MAX_SEGMENTS_PER_HORIZON:
             raise InputError(
-                f"--horizon {horizon} holds {horizon.size // segment.size:,} segments of {segment}; "
-                f"the limit is {MAX_SEGMENTS_PER_HORIZON:,}. Use a longer --segment."
+                f"`horizon` {horizon} holds {horizon.size // segment.size:,} segments of {segment}; "
+                f"the limit is {MAX_SEGMENTS_PER_HORIZON:,}. Use a longer `segment`."
             )
         if not horizon.is_duration and horizon.size < 3:
-            raise InputError("--horizon must be at least 3 ticks: fewer have no correlation.")
+            raise InputError("`horizon` must be at least 3 ticks: fewer have no correlation.")
 
     @property
     def horizon_length(self) -> Length:
@@ -251,16 +236,16 @@ class IndexOptions(_CoverageOptions, SeriesOptions, _LayoutOptions):
         super().__post_init__()
         horizon, resolution = self._length("max_horizon"), self._length("resolution")
         if horizon is None:
-            raise InputError("--max-horizon is required.")
+            raise InputError("`max_horizon` is required.")
         if horizon.is_duration:
-            units = [Length.parse(unit, "--resolution") for unit in _RESOLUTIONS]
+            units = [Length.parse(unit, "`resolution`") for unit in _RESOLUTIONS]
             suitable = next((u for u in units if horizon.size >= _FEWEST_POSITIONS * u.size), units[-1])
             object.__setattr__(self, "resolution", resolution or self.bucket or suitable)
         if resolution and not (resolution.is_duration and horizon.is_duration):
-            raise InputError("--resolution is a duration, and needs a --max-horizon that is one too.")
+            raise InputError("`resolution` is a duration, and needs a `max_horizon` that is one too.")
         if self.positions < 3:
             unit = f"times {self.resolution}" if horizon.is_duration else "ticks"
-            raise InputError(f"--max-horizon must be at least 3 {unit}: fewer have no correlation.")
+            raise InputError(f"`max_horizon` must be at least 3 {unit}: fewer have no correlation.")
         self._whole("segments", 3, MAX_INDEX_SEGMENTS)
         object.__setattr__(self, "segments", self.segments or 2 * (self.positions - 1).bit_length())
 
@@ -283,3 +268,41 @@ class IndexOptions(_CoverageOptions, SeriesOptions, _LayoutOptions):
         """The horizon in ticks, or in units of the resolution with one more for the unit that has just begun."""
         unit = self.resolution_size
         return -(-self.max_length.size // unit) + 1 if unit else self.max_length.size
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiveOptions:
+    """How long to wait for live records."""
+
+    allowed_lateness: LengthLike | None = option(
+        None, metavar="DURATION", help="accept records this much older than the newest (default: 0)"
+    )
+    idle_timeout: LengthLike = option(
+        "1s", metavar="DURATION", help="stop waiting for a partition or file that has been silent this long"
+    )
+
+    def __post_init__(self) -> None:
+        lateness = self.allowed_lateness
+        is_zero = not lateness or re.fullmatch(r"0+ ?[a-z]*", str(lateness))
+        lateness = None if is_zero or not lateness else Length.parse(lateness, "`allowed_lateness`")
+        timeout = Length.parse(self.idle_timeout, "`idle_timeout`")
+        if not timeout.is_duration:
+            raise InputError(f"`idle_timeout` {timeout} needs a unit, such as {timeout}s.")
+        object.__setattr__(self, "allowed_lateness", lateness)
+        object.__setattr__(self, "idle_timeout", timeout)
+
+    @property
+    def lateness(self) -> Length | None:
+        return self.allowed_lateness if isinstance(self.allowed_lateness, Length) else None
+
+    @property
+    def idle_seconds(self) -> float:
+        assert isinstance(self.idle_timeout, Length)
+        return self.idle_timeout.size / 1e9
+
+    def check_clock(self, clock: Clock) -> None:
+        if self.lateness and self.lateness.is_duration == (clock is Clock.TICKS):
+            advice = "takes no unit" if self.lateness.is_duration else "needs a unit, such as s"
+            raise InputError(
+                f"`allowed_lateness` {self.lateness} {advice}, as the times are {clock.description}."
+            )

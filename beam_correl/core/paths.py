@@ -6,8 +6,10 @@ from pyarrow import ArrowException, fs
 
 from beam_correl.core.errors import InputError
 
+Location = str | os.PathLike
 
-def resolve(path_or_uri: str | os.PathLike[str]) -> tuple[fs.FileSystem, str]:
+
+def resolve(path_or_uri: Location) -> tuple[fs.FileSystem, str]:
     """The file system that holds a location, and the location's path within it. It need not exist."""
     location = os.fspath(path_or_uri)
     if "://" not in location:
@@ -18,7 +20,7 @@ def resolve(path_or_uri: str | os.PathLike[str]) -> tuple[fs.FileSystem, str]:
         raise InputError(f"Cannot open {location}: {error}") from error
 
 
-def absolute(path_or_uri: str | os.PathLike[str]) -> str:
+def absolute(path_or_uri: Location) -> str:
     """A location that means the same to a worker with another working directory."""
     location = os.fspath(path_or_uri)
     return location if "://" in location else os.path.abspath(os.path.expanduser(location))

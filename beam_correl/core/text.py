@@ -1,6 +1,6 @@
-"""What the readers have to tell the user afterwards."""
+"""Words for messages and notes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 
 class Notes:
@@ -26,6 +26,10 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
-def listed(texts: Sequence[str], limit: int = 8) -> str:
-    shown = ", ".join(quoted(text) for text in texts[:limit])
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(texts: Sequence[str], limit: int = 8, show: Callable[[str], str] = quoted) -> str:
+    shown = ", ".join(map(show, texts[:limit]))
     return shown if len(texts) <= limit else f"{shown} and {len(texts) - limit:,} more"

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, timedelta
 from enum import Enum
 from fractions import Fraction
 from numbers import Integral
@@ -94,3 +94,4 @@ class Length:
 
 
 LengthLike = Length | int | str | timedelta
+Time = str | int | date  # as an option; a datetime is a date

@@ -1,24 +1,29 @@
 """Everything that imports Beam.
 
-read, sequence   sources, which give numbered segments
-combine          fixed windows and the CombineFn: a CCR per segment
-fold             the stateful DoFn, which runs a model over items in order
-cluster, tables  CORREL-cluster from those parts, and its results
-legs, job        the same graph on a laptop, as successive runs with checkpoints
-tuning           what makes so short a run cheap
+cluster           the graph: segments → a CCR for each (combine) → a model that takes them in order (fold)
+rows, live        a user's bounded elements, and unbounded ones, as segments
+tables, topics    results as PCollections, Parquet and Kafka messages
+legs              the same graph on a laptop, as successive runs
+engines           submitting it to Flink or Dataflow
+coders, state     how values cross between stages, and are kept
+internals         all that relies on more than Beam's documented interface
 """
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
-def _import_beam_quietly() -> None:
-    """Beam warns the root logger about cloud clients that are not installed, which also configures logging."""
+@contextmanager
+def logging_left_alone() -> Iterator[None]:
+    """Unless the root logger has a handler, Beam configures it, and warns there of unused cloud clients."""
     root, quiet = logging.getLogger(), logging.NullHandler()
     root.addHandler(quiet)
     try:
-        import apache_beam  # noqa: F401
+        yield
     finally:
         root.removeHandler(quiet)
 
 
-_import_beam_quietly()
+with logging_left_alone():
+    import apache_beam  # noqa: F401

@@ -18,7 +18,7 @@ from beam_correl.core.errors import InputError
 from beam_correl.dataflow import metrics
 from beam_correl.dataflow.coders import register
 from beam_correl.dataflow.rows import ROW_COLUMNS, row_fields, split_group
-from beam_correl.read.messages import MessageReader
+from beam_correl.read.messages import MessageReader, Messages
 from beam_correl.read.options import ReadOptions
 from beam_correl.store.tables import REJECTED
 from beam_correl.ticks.sequencer import Rejected
@@ -101,13 +101,14 @@ class ParseFn(beam.DoFn):
         texts, timestamp = self._texts, self._oldest
         self.start_bundle()
         for origin, some in texts.items():
-            parsed = (self._message_reader if origin.is_message else self._row_reader).read(some)
-            for named, batch in parsed.batches:
+            reader = self._message_reader if origin.is_message else self._row_reader
+            read = reader.read(Messages(some), wait=False)  # a worker may not keep what its bundle brought
+            for named, batch in (one for parsed in read for one in parsed.batches):
                 group = origin.group if named is None else named
                 arrival = Arrival(group, batch, origin.lane, origin.sent)
                 yield WindowedValue((repr(group), arrival), timestamp, [GlobalWindow()])
             is_grouped = origin.group is not None or self._read_options.group_column is not None
-            for record in parsed.rejected:
+            for record in (one for parsed in read for one in parsed.rejected):
                 output = rejection(replace(record, group=origin.group), is_grouped)
                 yield beam.TaggedOutput(REJECTED, WindowedValue(output.value, timestamp, [GlobalWindow()]))
 

@@ -1,21 +1,23 @@
 """CORREL-cluster as PTransforms."""
 
-from functools import partial
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import apache_beam as beam
 
-from beam_correl.core.options import Options
-from beam_correl.dataflow.combine import SummariseSegments, join_pieces
-from beam_correl.dataflow.fold import OrderedFold
+from beam_correl.core.errors import InputError
+from beam_correl.core.options import LiveOptions, Options, SearchOptions
+from beam_correl.core.paths import Location, absolute
+from beam_correl.dataflow.graphs import fold_segments
+from beam_correl.dataflow.internals import upstream
 from beam_correl.dataflow.live import SequenceLive
-from beam_correl.dataflow.metrics import MeteredModel
-from beam_correl.dataflow.sequence import CutSegments
+from beam_correl.dataflow.rows import CutSegments
 from beam_correl.dataflow.tables import Tables
-from beam_correl.model.results import WindowResult
+from beam_correl.read.archive import open_archive
 from beam_correl.read.options import ReadOptions
-from beam_correl.ticks.segmenter import Segment
-from beam_correl.ticks.sequencer import LiveOptions
+from beam_correl.ticks.feed import Feed, GroupSegment
+from beam_correl.ticks.segmenter import Segment, Segmenter
 
 ENGINE_IDLE_TIMEOUT = "30s"  # a busy engine can leave a partition unread for many seconds
 
@@ -52,16 +54,44 @@ class CorrelCluster(beam.PTransform):
             segments, rejected = elements | SequenceLive(
                 self._options, self._live_options, self._read_options
             )
-        elif not is_cut:
+        elif is_cut:
+            self._require_cut_alike(elements)
+        else:
             segments = elements | CutSegments(self._options)
-        return Tables(cluster_segments(segments, self._options).results, self.label, rejected)
+        return Tables(fold_segments(self._options, segments).results, self.label, rejected)
+
+    def _require_cut_alike(self, segments: beam.PCollection) -> None:
+        ours, of_search = self._options.settings(), SearchOptions().settings()
+        for elements in upstream(segments):
+            theirs = getattr(elements, "cut_with", ours)
+            if names := [
+                f"`{name}`" for name in ours if name not in of_search and theirs[name] != ours[name]
+            ]:
+                raise InputError(
+                    f"ReadArchive and CorrelCluster differ in {', '.join(names)}. Give both the same options."
+                )
 
 
-def cluster_segments(
-    segments: beam.PCollection, options: Options, turns: beam.PCollection | None = None
-) -> Any:
-    """The graph that every interface and runner shares. `turns` restores and saves the fold's models."""
-    ccrs = segments | SummariseSegments(options)
-    if turns is not None:
-        ccrs = (ccrs, turns) | beam.Flatten()
-    return ccrs | OrderedFold(partial(MeteredModel, options), WindowResult, join_pieces)
+class ReadArchive(beam.PTransform):
+    """Reads what the command reads, and gives (group, Segment) for `CorrelCluster` with the same options.
+
+    One worker reads, in time order; the stages after it spread out.
+    """
+
+    def __init__(
+        self, inputs: Location | Sequence[Location], options: Options, read_options: ReadOptions | None = None
+    ) -> None:
+        super().__init__()
+        self._inputs = [absolute(path) for path in ([inputs] if isinstance(inputs, Location) else inputs)]
+        self._options, self._read_options = options, read_options or ReadOptions()
+
+    def expand(self, start: beam.pvalue.PBegin) -> beam.PCollection:
+        read = beam.FlatMap(_read, self._inputs, self._options, self._read_options)
+        segments = start | beam.Impulse() | "Read" >> read.with_output_types(tuple[str | None, Segment])
+        segments.cut_with = self._options.settings()
+        return segments
+
+
+def _read(_: bytes, inputs: list[str], options: Options, read_options: ReadOptions) -> Iterator[GroupSegment]:
+    with open_archive(inputs, read_options) as archive:
+        yield from chain.from_iterable(Feed(options, Segmenter).take(archive.batches()))

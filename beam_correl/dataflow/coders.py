@@ -1,8 +1,8 @@
 """How the package's values cross between Beam's stages, and into its state."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import is_dataclass
 from typing import Any
 
@@ -16,45 +16,26 @@ from beam_correl.ticks.segmenter import Segment
 
 _TOKEN_BYTES = 8
 _SAMPLED_ITEMS = 64
-_one_run_at_a_time = threading.RLock()
-_shelf: dict[int, Any] | None = None
+_shelf: ContextVar[dict[int, Any] | None] = ContextVar("shelf", default=None)
 
 
 @contextmanager
-def passing_by_reference(run: Any) -> Iterator[None]:
-    """Let a run that stays in this process encode a value as a token for it.
+def passing_by_reference() -> Iterator[None]:
+    """Let a run that stays on this thread encode a value as a token for it. Other threads see no change.
 
     The in-process runner copies every element several times between stages, which would cost more
     than the mathematics. Values are never changed once they are in the graph, so sharing them is safe.
     """
-    global _shelf
-    with _one_run_at_a_time:
-        _shelf = {0: run}
-        try:
-            yield
-        finally:
-            _shelf = None
-
-
-def run_in_progress() -> Any:
-    """What `passing_by_reference` was given: how DoFns reach the local job that they run for."""
-    return _value_of(bytes(_TOKEN_BYTES))
-
-
-def _token_for(value: Any) -> bytes:
-    assert _shelf is not None
-    _shelf[id(value)] = value
-    return id(value).to_bytes(_TOKEN_BYTES)
-
-
-def _value_of(token: bytes) -> Any:
-    assert _shelf is not None
-    return _shelf[int.from_bytes(token)]
+    outer = _shelf.set({})
+    try:
+        yield
+    finally:
+        _shelf.reset(outer)
 
 
 def encoded_size(value: Any) -> int:
     """About how many bytes `ValueCoder` makes of a value, found without encoding it."""
-    return _TOKEN_BYTES if _shelf is not None else _size(value)
+    return _size(value) if _shelf.get() is None else _TOKEN_BYTES
 
 
 def _size(value: Any) -> int:
@@ -78,10 +59,14 @@ class ValueCoder(beam.coders.Coder):
     """Raw array buffers in the versioned format of `store.codec`."""
 
     def encode(self, value: Any) -> bytes:
-        return codec.encode(value) if _shelf is None else _token_for(value)
+        if (shelf := _shelf.get()) is None:
+            return codec.encode(value)
+        shelf[id(value)] = value
+        return id(value).to_bytes(_TOKEN_BYTES)
 
     def decode(self, encoded: bytes) -> Any:
-        return _value_of(encoded) if len(encoded) == _TOKEN_BYTES else codec.decode(encoded, "Beam's state")
+        shelf = _shelf.get()
+        return codec.decode(encoded, "Beam's state") if shelf is None else shelf[int.from_bytes(encoded)]
 
     def estimate_size(self, value: Any) -> int:
         return encoded_size(value)

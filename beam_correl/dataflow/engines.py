@@ -4,6 +4,7 @@ import difflib
 import importlib.util
 import logging
 import re
+import sys
 from argparse import ArgumentError
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,13 +12,11 @@ from typing import Any
 
 import apache_beam as beam
 import grpc
-from apache_beam.options import pipeline_options as beam_options
 from apache_beam.options.pipeline_options import PipelineOptions
-from apache_beam.portability.api import beam_job_api_pb2
-from apache_beam.runners.portability.flink_runner import FlinkRunner
 from apache_beam.runners.runner import PipelineResult, PipelineState
 
 from beam_correl.core.errors import InputError
+from beam_correl.dataflow.internals import AskingFlinkRunner, flag_parser
 
 FLINK, DATAFLOW = "FlinkRunner", "DataflowRunner"
 
@@ -32,6 +31,7 @@ _LIVE = {
     ],
     DATAFLOW: ["--enable_streaming_engine"],
 }
+_LOG = logging.getLogger(__name__)
 _WAYS_TO_INSTALL = ("sdk_container_image", "extra_packages", "setup_file", "requirements_file")
 
 
@@ -47,32 +47,25 @@ def pipeline_options(runner: str, flags: Sequence[str] = (), live: bool = False)
 
 def refuse_unknown(flags: Sequence[str], known: Collection[str] = (), own: Collection[str] = ()) -> None:
     """Beam only warns. `known` adds a runner's flags, and `own` the command's, as suggestions."""
-    parser = _parser()
-    for flag in set(known) - set(parser._option_string_actions):
+    parser, beams = flag_parser()
+    for flag in set(known) - beams:
         parser.add_argument(flag, nargs="?")
     unknown = _parse(parser, flags)[1]
     if unknown:
         name = unknown[0].partition("=")[0]  # its value may be a secret
-        close = difflib.get_close_matches(name, [*own, *parser._option_string_actions], 1, 0.75)
+        close = difflib.get_close_matches(name, [*own, *beams, *known], 1, 0.75)
         raise InputError(f"Unknown option: {name}" + (f". Did you mean {close[0]}?" if close else ""))
 
 
 def checked(runner: str, flags: Sequence[str], own: Collection[str] = ()) -> dict[str, Any]:
     """The values of Beam's options, after every check that needs no server."""
-    parser = _parser()
+    parser, _ = flag_parser()
     parser.add_argument("--savepoint_path")  # Flink's
     values = vars(_parse(parser, flags)[0])
     if runner == DATAFLOW:
         refuse_unknown(flags, own=own)
         _check_dataflow(values)
     return values
-
-
-def _parser() -> Any:
-    parser = beam_options._BeamArgumentParser(allow_abbrev=False, exit_on_error=False)
-    for kind in {str(kind): kind for kind in PipelineOptions.__subclasses__()}.values():
-        kind._add_argparse_args(parser)
-    return parser
 
 
 def _parse(parser: Any, flags: Sequence[str]) -> Any:
@@ -92,6 +85,23 @@ def _check_dataflow(values: dict[str, Any]) -> None:
         raise InputError(
             "Dataflow's workers need beam-correl: give --sdk_container_image, or its wheel as --extra_package."
         )
+    if image := values["sdk_container_image"]:
+        _check_image(image)
+
+
+def _check_image(image: str) -> None:
+    """Beam's workers refuse a job from another minor version of Python or Beam. Only the name can tell here."""
+    python, name = f"{sys.version_info.major}.{sys.version_info.minor}", image.rpartition("/")[2]
+    pythons = {f"3.{minor}" for minor in re.findall(r"py(?:thon)?-?3\.?(\d\d)", name)}
+    beams = set(re.findall(r"(?:beam-?|_sdk:)(2\.\d+\.\d+)", name))
+    needed = f"Python {python} and Beam {beam.__version__}"
+    if pythons - {python} or beams - {beam.__version__}:
+        raise InputError(
+            f"The job is submitted with {needed}, and workers need the same, but the image is {name}. "
+            "Build one for these versions, or submit from an environment like the image's."
+        )
+    if not (pythons and beams):
+        _LOG.warning("The name of the image does not show its versions. It must have %s.", needed)
 
 
 def _missing_module(name: str) -> bool:
@@ -112,10 +122,15 @@ def submit(
     """For `checked` flags. `before_start` runs once the graph is built and the options are accepted."""
     if runner == DATAFLOW and _missing_module("google.cloud.dataflow"):
         raise InputError(f"--runner {DATAFLOW} needs Google's clients: pip install 'beam-correl[dataflow]'")
+
+    def check(flinks: list[str]) -> None:
+        refuse_unknown(flags, flinks, own)
+        before_start()
+
     with _readable_errors():
         options = pipeline_options(runner, flags, live)
         try:
-            pipeline = beam.Pipeline(_Flink(flags, own, before_start) if runner == FLINK else runner, options)
+            pipeline = beam.Pipeline(AskingFlinkRunner(check) if runner == FLINK else runner, options)
         except ValueError as error:  # Beam's own validation
             raise InputError(str(error)) from error
         build(pipeline)
@@ -133,22 +148,6 @@ def wait(result: PipelineResult) -> bool:
         if re.search("JobCancellationException|state CANCELLED", str(failure)):
             return False
         raise
-
-
-class _Flink(FlinkRunner):
-    """Only Flink's job server knows Flink's options, so they are checked once it answers."""
-
-    def __init__(self, flags: Sequence[str], own: Collection[str], before_start: Callable[[], None]) -> None:
-        super().__init__()
-        self._flags, self._own, self._before_start = flags, own, before_start
-
-    def create_job_service_handle(self, job_service: Any, options: PipelineOptions) -> Any:
-        described = job_service.DescribePipelineOptions(
-            beam_job_api_pb2.DescribePipelineOptionsRequest(), timeout=60
-        )
-        refuse_unknown(self._flags, [f"--{option.name}" for option in described.options], self._own)
-        self._before_start()
-        return super().create_job_service_handle(job_service, options)
 
 
 @contextmanager

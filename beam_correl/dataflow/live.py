@@ -12,7 +12,7 @@ from apache_beam.transforms import window
 from apache_beam.transforms.timeutil import TimeDomain
 from apache_beam.transforms.userstate import BagStateSpec, ReadModifyWriteStateSpec, TimerSpec, on_timer
 
-from beam_correl.core.options import Options
+from beam_correl.core.options import LiveOptions, Options
 from beam_correl.dataflow.arrivals import Arrival, ParseFn
 from beam_correl.dataflow.coders import ValueCoder
 from beam_correl.dataflow.live_group import LiveGroup
@@ -20,7 +20,7 @@ from beam_correl.dataflow.state import Shelves, SnapshotState
 from beam_correl.read.options import ReadOptions
 from beam_correl.store.tables import REJECTED
 from beam_correl.ticks.segmenter import Segment
-from beam_correl.ticks.sequencer import LiveOptions, Rejected
+from beam_correl.ticks.sequencer import Rejected
 
 _CACHED_GROUPS = 1024
 _TIMER_SLACK = 0.05  # seconds; a runner rounds timers, and has a clock of its own

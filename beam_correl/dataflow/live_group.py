@@ -11,18 +11,11 @@ import numpy as np
 from beam_correl.core.block import Batch, Block
 from beam_correl.core.errors import InputError
 from beam_correl.core.fold import Snapshot
-from beam_correl.core.options import Options
+from beam_correl.core.options import LiveOptions, Options
 from beam_correl.dataflow.arrivals import Arrival, rejection
+from beam_correl.ticks.order import stable_order
 from beam_correl.ticks.segmenter import Place, Segment, Segmenter, SegmenterState, require_clock
-from beam_correl.ticks.sequencer import (
-    FOR_EVER,
-    NEVER,
-    LiveOptions,
-    Sequencer,
-    SequencerState,
-    as_rejected,
-    in_order,
-)
+from beam_correl.ticks.sequencer import FOR_EVER, NEVER, Sequencer, SequencerState, as_rejected
 
 
 @dataclass(eq=False)
@@ -107,7 +100,7 @@ class LiveGroup:
         batch, lane = arrival.batch, arrival.lane
         if arrival.sent is not None and len(batch):
             # Its place among other arrivals means nothing, so it is judged in a lane of its own.
-            batch, lane = in_order([batch]) or batch, uuid4().hex
+            batch, lane = batch.ticks(stable_order(batch.times)), uuid4().hex
             self.newest_sent[arrival.sent] = max(
                 int(batch.times.max()), self.newest_sent.get(arrival.sent, NEVER)
             )

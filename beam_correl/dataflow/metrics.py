@@ -14,6 +14,7 @@ NAMESPACE = "beam_correl"
 TICKS = Metrics.counter(NAMESPACE, "ticks")
 WINDOWS = Metrics.counter(NAMESPACE, "windows")
 REJECTED = Metrics.counter(NAMESPACE, "rejected")
+REPEATS = Metrics.counter(NAMESPACE, "repeats")
 K = Metrics.gauge(NAMESPACE, "k")
 LAG = Metrics.gauge(NAMESPACE, "lag_ms")
 WINDOW_TIME = Metrics.distribution(NAMESPACE, "window_us")

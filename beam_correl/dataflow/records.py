@@ -6,21 +6,20 @@ from typing import Any, NamedTuple
 
 import apache_beam as beam
 
+from beam_correl.core.block import Group
 from beam_correl.core.errors import InputError
 from beam_correl.dataflow.coders import register
 from beam_correl.dataflow.fold import Action, OrderedFold, Turn
-from beam_correl.dataflow.legs import Legs
+from beam_correl.dataflow.legs import Legs, Plan
 from beam_correl.records import NOISE, StreamClusterer
 from beam_correl.records.checks import checked_records
 from beam_correl.records.final import Clustering
 from beam_correl.records.fold import RecordBatch, RecordModel
-from beam_correl.store.checkpoint import Group
 
 register(RecordBatch, Clustering)
 
 _ROWS_PER_BUCKET = 10_000
-_LEG_BYTES = 64 * 2**20
-_GROUPS_AT_ONCE = 200  # legs keep every model that they have run
+_MODEL_BYTES = 300_000  # about; a leg keeps every model that it has run
 
 _Bucket = tuple[str | None, int]  # a group, and a stretch of row numbers
 
@@ -68,32 +67,20 @@ class ClusterRecords(beam.PTransform):
 
 
 def learn_locally(
-    model: StreamClusterer, groups: Iterable[tuple[Group, Iterable[RecordBatch]]]
+    model: StreamClusterer, batches: Iterable[tuple[Group, RecordBatch]]
 ) -> dict[Group, Clustering]:
     """Each group's final clusters. The batches are read a leg at a time."""
     final: dict[Group, Clustering] = {}
-    legs: Legs | None = None
-    waiting: list[tuple[Group, RecordBatch]] = []
-    held = 0
-
-    def run_leg() -> None:
-        nonlocal legs, held
-        legs = legs or Legs(partial(_learn, model), RecordBatch, lambda batch: batch.sequence + 1)
-        final.update(legs.run(waiting))
-        waiting.clear()
-        held = 0
-
-    for number, (group, batches) in enumerate(groups, 1):
-        for batch in batches:
-            waiting.append((group, batch))
-            held += batch.records.nbytes
-            if held >= _LEG_BYTES:
-                run_leg()
-        if number % _GROUPS_AT_ONCE == 0:
-            run_leg()
-            legs = None
-    run_leg()
+    legs = Legs(Plan(partial(_learn, model), RecordBatch, lambda batch: batch.sequence + 1, _bytes_held))
+    for results in legs.run([batch] for batch in batches):
+        for group, clustering in results:
+            final[group] = clustering
+            legs.forget(group)
     return final
+
+
+def _bytes_held(batch: RecordBatch) -> int:
+    return batch.records.nbytes + _MODEL_BYTES * batch.is_last
 
 
 def _learn(model: StreamClusterer, batches: beam.PCollection, turns: beam.PCollection | None = None) -> Any:

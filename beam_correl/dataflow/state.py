@@ -5,25 +5,21 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from apache_beam.runners.worker.statecache import CacheAware
-
 from beam_correl.core.fold import Snapshot
 from beam_correl.dataflow.coders import encoded_size
+from beam_correl.dataflow.internals import Weightless
 from beam_correl.store import codec
 
 ENTRY_BYTES = 32 * 2**20
 
 
 @dataclass(frozen=True, eq=False)
-class Stored(CacheAware):
+class Stored(Weightless):
     """A named value or, if `offset` is set, the stretch of its encoding that starts there."""
 
     name: str
     value: Any
     offset: int | None = None
-
-    def get_referents_for_cache(self) -> list[Any]:
-        return []  # Beam's state cache would walk every stream's name just to weigh the entry
 
 
 def add(bag: Any, name: str, value: Any) -> None:

@@ -9,9 +9,10 @@ import apache_beam as beam
 import pyarrow as pa
 from apache_beam.utils.timestamp import Timestamp
 
-from beam_correl.core.errors import InputError
 from beam_correl.core.paths import absolute
 from beam_correl.core.time import Clock
+from beam_correl.store.folder import Folder
+from beam_correl.store.guard import RESULTS, guard
 from beam_correl.store.output import OutputFolder
 from beam_correl.store.tables import COLUMNS, REJECTED, TABLES, GroupResult, to_table
 from beam_correl.ticks.sequencer import Rejected
@@ -119,8 +120,7 @@ class WriteTables(beam.PTransform):
 
     def expand(self, inputs: Any) -> beam.PCollection:
         results, rejected = inputs if isinstance(inputs, tuple) else (inputs, None)
-        if not self._resume and OutputFolder(self._location).holds_results():
-            raise InputError(f"{self._location} already holds results. Choose another folder, or empty it.")
+        guard(Folder(self._location), RESULTS, overwrite=self._resume, can_overwrite=False)
         if rejected is not None:
             _ = rejected | "WriteRejected" >> beam.ParDo(_WriteRejectedFn(self._location))
         return results | "Write" >> beam.ParDo(_WriteFn(self._location))

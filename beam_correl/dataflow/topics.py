@@ -12,6 +12,7 @@ from apache_beam.io.kafka import ReadFromKafka, WriteToKafka
 
 from beam_correl.core.errors import InputError
 from beam_correl.dataflow.arrivals import Message
+from beam_correl.dataflow.internals import apply_in_confidence
 from beam_correl.live.events import event_messages
 from beam_correl.live.kafka import Topic
 
@@ -53,7 +54,7 @@ class ReadMessages(beam.PTransform):
             with_metadata=True,
             expansion_service=self._service,
         )
-        return _apply_in_confidence(start, "Kafka", read) | "Messages" >> beam.Map(_from_kafka)
+        return apply_in_confidence(start, "Kafka", read) | "Messages" >> beam.Map(_from_kafka)
 
 
 class WriteEvents(beam.PTransform):
@@ -78,7 +79,7 @@ class WriteEvents(beam.PTransform):
         )
         settings = java_settings(self._topic, self._settings)
         write = WriteToKafka(settings, self._topic.name, expansion_service=self._service)
-        return _apply_in_confidence(messages, "Kafka", write)
+        return apply_in_confidence(messages, "Kafka", write)
 
 
 def java_settings(topic: Topic, settings: Mapping[str, str]) -> dict[str, str]:
@@ -104,14 +105,6 @@ def java_settings(topic: Topic, settings: Mapping[str, str]) -> dict[str, str]:
     if java.get("ssl.endpoint.identification.algorithm") == "none":
         java["ssl.endpoint.identification.algorithm"] = ""
     return java
-
-
-def _apply_in_confidence(source: Any, label: str, transform: Any) -> Any:
-    """Java's connector copies its settings, passwords too, into display data, which consoles show."""
-    output = source | label >> transform
-    for part in transform._expanded_components.transforms.values():
-        del part.display_data[:]
-    return output
 
 
 def _read_pubsub(source: str) -> ReadFromPubSub:

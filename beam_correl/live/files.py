@@ -6,6 +6,7 @@ one that was truncated or replaced is read again from its start. Each file is a 
 
 import json
 import os
+import posixpath
 import re
 import time
 import zlib
@@ -17,13 +18,14 @@ from typing import BinaryIO
 
 from beam_correl.core.block import Batch
 from beam_correl.core.errors import InputError
-from beam_correl.core.paths import absolute
+from beam_correl.core.paths import absolute, resolve
 from beam_correl.core.text import Notes, listed
 from beam_correl.live.lines import TextForm, too_long
-from beam_correl.live.source import POLL_BYTES, POLL_SECONDS, Delivery, Lane, LiveSource
+from beam_correl.live.source import POLL_BYTES, POLL_SECONDS, Delivery, LiveSource
 from beam_correl.read.archive import open_archive
 from beam_correl.read.files import find_files
 from beam_correl.read.formats.lines import MAX_LINE_BYTES
+from beam_correl.read.messages import Lane, Parsed
 from beam_correl.read.options import ReadOptions
 
 # Formats that can be read only once they are complete.
@@ -48,7 +50,7 @@ class Bookmark:
 class Files(LiveSource):
     def __init__(self, inputs: Sequence[str], options: ReadOptions, output: str) -> None:
         self._inputs, self._options = [absolute(location) for location in inputs], options
-        self._output = os.path.join(absolute(output), "")
+        self._output = posixpath.join(resolve(output)[1], "")
         self.name, self.identity = ", ".join(inputs), "files"
         for location, path in zip(inputs, self._inputs, strict=True):
             if "://" in location:
@@ -60,7 +62,7 @@ class Files(LiveSource):
                     f"{location} is not a regular file. Send a pipe to standard input, and name it -."
                 )
         self._is_one_file = len(inputs) == 1 and os.path.isfile(self._inputs[0])
-        self._places: dict[str, Bookmark] = {}
+        self._bookmarks: dict[str, Bookmark] = {}
         self._unread: dict[str, tuple[int, int]] = {}  # size and time, in the order of their turns
         self._archives: dict[str, Generator[tuple[str | None, Batch], None, None]] = {}
         self._failed: dict[str, tuple[tuple[int, int], float]] = {}
@@ -68,13 +70,13 @@ class Files(LiveSource):
         self._refuse_file_per_stream()
 
     def seek(self, position: dict[str, Bookmark]) -> None:
-        self._places = _copied(position)
+        self._bookmarks = _copied(position)
 
     def position(self) -> dict[str, Bookmark]:
-        return _copied(self._places)
+        return _copied(self._bookmarks)
 
     def lanes(self) -> dict[Lane, bool]:
-        waiting = (lane for lane in self._unread if self._places[lane].offset or not self._is_crowded)
+        waiting = (lane for lane in self._unread if self._bookmarks[lane].offset or not self._is_crowded)
         lanes: dict[Lane, bool] = {} if self._is_one_file else {"a file yet to appear": False}
         lanes.update(dict.fromkeys(waiting, True))
         return lanes
@@ -84,7 +86,9 @@ class Files(LiveSource):
             self._look()
         lanes, self._is_crowded = list(self._unread), ahead is not None
         if ahead is not None:
-            lanes = [lane for lane in lanes if self._places[lane].offset and lane not in ahead] or lanes[:1]
+            lanes = [lane for lane in lanes if self._bookmarks[lane].offset and lane not in ahead] or lanes[
+                :1
+            ]
         deliveries, size = [], 0
         for lane in lanes:
             if size >= POLL_BYTES:
@@ -102,7 +106,11 @@ class Files(LiveSource):
         return deliveries
 
     def notes(self) -> list[str]:
-        unfinished = [p.path for p in self._places.values() if p.form.is_known and p.offset < p.done[0]]
+        unfinished = [
+            p.path
+            for p in self._bookmarks.values()
+            if (p.form.is_json or p.form.dialect) and p.offset < p.done[0]
+        ]
         return [f"Waiting for the end of the last line of {listed(unfinished)}."] if unfinished else []
 
     def close(self) -> None:
@@ -120,7 +128,7 @@ class Files(LiveSource):
         layout, paths = self._options.layout, self._paths()
         if len(paths) > 1 and not layout:
             with suppress(InputError), open_archive(paths[:3], self._options) as archive:
-                layout = archive.layout
+                layout = archive.recipe.layout.name
         if layout in ("files", "transposed"):
             raise InputError(
                 f"--follow needs wide or long records, but the layout here is {layout}. "
@@ -130,59 +138,64 @@ class Files(LiveSource):
     def _look(self) -> None:
         """Find the files that have changed. A large folder is looked at less often."""
         began, found = time.monotonic(), _stamps(self._paths())
-        for folder in {os.path.dirname(p.path) for lane, p in self._places.items() if lane not in found}:
+        for folder in {os.path.dirname(p.path) for lane, p in self._bookmarks.items() if lane not in found}:
             with suppress(OSError):  # a rotated file is finished under its new name
-                moved = _stamps([e.path for e in os.scandir(folder) if str(e.inode()) in self._places])
+                moved = _stamps([e.path for e in os.scandir(folder) if str(e.inode()) in self._bookmarks])
                 found = moved | found
-        replaced = {place.path: place for lane, place in self._places.items() if lane not in found}
-        places = {}
+        replaced = {
+            bookmark.path: bookmark for lane, bookmark in self._bookmarks.items() if lane not in found
+        }
+        bookmarks = {}
         for lane, (path, stamp) in found.items():
-            place = places[lane] = self._places.get(lane) or replaced.get(path) or Bookmark(path)
-            place.path = path
-            if stamp != place.done and lane not in self._archives:
+            bookmark = bookmarks[lane] = self._bookmarks.get(lane) or replaced.get(path) or Bookmark(path)
+            bookmark.path = path
+            if stamp != bookmark.done and lane not in self._archives:
                 self._unread[lane] = stamp
-        self._places = places
-        self._unread = {lane: stamp for lane, stamp in self._unread.items() if lane in places}
+        self._bookmarks = bookmarks
+        self._unread = {lane: stamp for lane, stamp in self._unread.items() if lane in bookmarks}
         self._next_look = began + max(POLL_SECONDS, 10 * (time.monotonic() - began))
 
     def _read(self, lane: str, stamp: tuple[int, int], size: int) -> tuple[Delivery | None, int]:
-        place = self._places[lane]
-        with open(place.path, "rb") as file:
+        bookmark = self._bookmarks[lane]
+        with open(bookmark.path, "rb") as file:
             if str(os.fstat(file.fileno()).st_ino) != lane:
                 raise FileNotFoundError  # it was rotated since the last look
-            if _WHOLE.search(place.path) or _WHOLE_START.match(file.read(64)):
+            if _WHOLE.search(bookmark.path) or _WHOLE_START.match(file.read(64)):
                 return self._read_whole(lane, stamp)
-            if _fingerprint(file, place.offset) != place.fingerprint:
-                place = self._places[lane] = Bookmark(place.path)
-            file.seek(place.offset)
+            if _fingerprint(file, bookmark.offset) != bookmark.fingerprint:
+                bookmark = self._bookmarks[lane] = Bookmark(bookmark.path)
+            file.seek(bookmark.offset)
             data = file.read(size)
             data += file.readline(MAX_LINE_BYTES) if len(data) == size else b""
             end = data.rfind(b"\n") + 1
             is_too_long = not end and len(data) > MAX_LINE_BYTES
-            if is_too_long or (not place.form.header and _is_json(data[end:])):
+            if is_too_long or (not bookmark.form.dialect and _is_json(data[end:])):
                 end = len(data)
-            if place.offset + len(data) >= stamp[0] or len(data) < size:
-                place.done = self._unread.pop(lane)
-            place.offset += end
-            place.fingerprint = _fingerprint(file, place.offset)
+            if bookmark.offset + len(data) >= stamp[0] or len(data) < size:
+                bookmark.done = self._unread.pop(lane)
+            bookmark.offset += end
+            bookmark.fingerprint = _fingerprint(file, bookmark.offset)
         if is_too_long:
             return too_long(lane, data), end
-        return place.form.deliver(data[:end], lane, self._options.encoding) if end else None, end
+        return bookmark.form.deliver(data[:end], lane, self._options) if end else None, end
 
     def _read_whole(self, lane: str, stamp: tuple[int, int]) -> tuple[Delivery | None, int]:
-        place, delivery, size = self._places[lane], Delivery(lane), 0
+        bookmark, delivery, size = self._bookmarks[lane], Parsed(lane), 0
         failed_stamp, failed_at = self._failed.get(lane, (None, 0.0))
         if failed_stamp == stamp and time.monotonic() < failed_at + _PATIENCE_SECONDS:
             del self._unread[lane]
             return None, 0
         if lane not in self._archives:
             version = zlib.crc32(repr(stamp).encode())
-            place.offset, place.fingerprint = place.offset * (place.fingerprint == version), version
-            self._archives[lane] = self._batches(place.path, place.offset)
+            bookmark.offset, bookmark.fingerprint = (
+                bookmark.offset * (bookmark.fingerprint == version),
+                version,
+            )
+            self._archives[lane] = self._batches(bookmark.path, bookmark.offset)
         try:
             for group, batch in self._archives[lane]:
-                delivery.parsed.batches.append((group, batch))
-                place.offset, size = place.offset + 1, size + batch.values.nbytes
+                delivery.batches.append((group, batch))
+                bookmark.offset, size = bookmark.offset + 1, size + batch.values.nbytes
                 if (
                     size >= POLL_BYTES and group is None
                 ):  # groups come in turn, so they cannot be paced by time
@@ -192,10 +205,10 @@ class Files(LiveSource):
                 self._failed[lane] = stamp, time.monotonic()
                 del self._archives[lane], self._unread[lane]
                 return delivery if size else None, size
-            delivery.parsed.reject(os.fsencode(place.path), error)
+            delivery.reject(os.fsencode(bookmark.path), error)
         del self._archives[lane]
         self._failed.pop(lane, None)
-        place.done = self._unread.pop(lane)
+        bookmark.done = self._unread.pop(lane)
         return delivery, size
 
     def _batches(self, path: str, skip: int) -> Generator[tuple[str | None, Batch], None, None]:
@@ -225,5 +238,5 @@ def _is_json(line: bytes) -> bool:
     return False
 
 
-def _copied(places: dict[str, Bookmark]) -> dict[str, Bookmark]:
-    return {lane: replace(place, form=replace(place.form)) for lane, place in places.items()}
+def _copied(bookmarks: dict[str, Bookmark]) -> dict[str, Bookmark]:
+    return {lane: replace(bookmark, form=replace(bookmark.form)) for lane, bookmark in bookmarks.items()}

@@ -3,17 +3,19 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol
 
-from beam_correl.core.block import Batch
+from beam_correl.core.text import counted
 from beam_correl.core.time import Clock
 from beam_correl.live.intake import Intake
-from beam_correl.live.progress import LIVE, live_progress
-from beam_correl.store.checkpoint import Checkpoint, Group
-from beam_correl.store.outcome import counted
+from beam_correl.store.checkpoint import Checkpoint
+from beam_correl.store.progress import LIVE, live_progress
 from beam_correl.store.run import Run
+from beam_correl.store.tables import GroupResult
+from beam_correl.ticks.feed import Feed, GroupSegment
 from beam_correl.ticks.sequencer import Rejected
 
 LEG_SECONDS = 0.25  # how long finished segments wait for others to share their leg, while data keeps coming
@@ -23,19 +25,11 @@ _LEG_SEGMENTS = 256
 _MOST_UNWRITTEN = 50_000  # rejected records
 
 
-class Feed(Protocol):
-    """May also have `expect(group, time)`, to close what ends before a tick that is certain to come next."""
+class FedJob(Protocol):
+    feed: Feed
+    recipes: dict[str, Any]
 
-    def push(self, group: Group, batch: Batch) -> Iterable[Any]: ...
-
-    def previews(self, groups: Iterable[Group] | None = None) -> Iterable[Any]: ...
-
-
-class Job(Protocol):
-    @property
-    def feed(self) -> Feed: ...
-
-    def run_leg(self, items: Any, /) -> Sequence[Any]: ...
+    def run(self, stretches: Iterable[Sequence[GroupSegment]]) -> Iterator[list[GroupResult]]: ...
 
     def checkpoint(self) -> Checkpoint: ...
 
@@ -49,20 +43,21 @@ class Follower:
 
     def __init__(
         self,
-        job: Job,
+        job: FedJob,
         intake: Intake,
         run: Run,
-        record: Callable[[Sequence[Any]], None],
+        record: Callable[[Sequence[GroupResult]], None],
         grouped: bool,
         warn: Callable[[str], None],
     ) -> None:
         self._job, self._intake, self._run, self._record = job, intake, run, record
         self._grouped, self._warn = grouped, warn
-        self._items: list[Any] = []
+        self._items: list[GroupSegment] = []
         self._rejected: list[Rejected] = []
         self._rejected_before = live_progress(run.checkpoint).rejected
         self._stale = dict.fromkeys(run.checkpoint.progress.get("groups", ()) if run.checkpoint else ())
         self._is_saved, self._has_begun = True, False
+        self._has_doubted = False
         self._clock: Clock | None = None
         self._next_leg = self._next_preview = self._next_checkpoint = 0.0
         self.rejected: Counter[str] = Counter()  # by kind, in this run
@@ -81,7 +76,7 @@ class Follower:
 
     def notes(self) -> list[str]:
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(self.rejected.items()))
-        where = f" ({kinds}). The table `rejected` has each, with the reason" if kinds else ""
+        where = f" ({kinds}). The table 'rejected' has each, with the reason" if kinds else ""
         notes = [f"Rejected {counted(self.rejected.total(), 'record')}{where}."]
         if self._intake.known_ticks:
             notes.append(
@@ -89,14 +84,18 @@ class Follower:
             )
         if held := self._intake.held_values:
             notes.append(f"The checkpoint holds {counted(held, 'value')} whose ticks may be incomplete.")
+        if unread := sum(len(some.texts) for some in self._intake.reader.unread):
+            notes.append(
+                f"The checkpoint holds {counted(unread, 'record')} that later ones will help to read."
+            )
         return notes + self._intake.source.notes()
 
     def _take(self) -> bool:
         """Poll once. Returns whether anything came."""
         feed, polls = self._job.feed, self._intake.polls_with_data
         for group, batch, next_tick in self._intake.poll():
-            items = [] if batch is None else list(feed.push(group, batch))
-            if next_tick is not None and hasattr(feed, "expect"):
+            items = [] if batch is None else feed.push(group, batch)
+            if next_tick is not None:
                 items += feed.expect(group, next_tick)
             if batch is not None or items:
                 self._items += items
@@ -109,6 +108,9 @@ class Follower:
                 )
             self.rejected[kind] += 1
             self._rejected.append(record)
+        if (doubt := self._intake.reader.doubt) and not self._has_doubted:
+            self._has_doubted = True
+            self._warn(f"Records are waiting for later ones to show how they are written. {doubt}")
         is_flowing = self._intake.polls_with_data > polls
         self._is_saved &= not is_flowing
         return is_flowing
@@ -125,14 +127,15 @@ class Follower:
             self._stale, self._next_preview = {}, now + PREVIEW_SECONDS
         if not (items or self._rejected or must_save) or not self._begin():
             return
-        for first in range(0, len(items), _LEG_SEGMENTS):
-            results = self._job.run_leg(items[first : first + _LEG_SEGMENTS])
-            self._run.in_background(lambda results=results: self._record(results))  # type: ignore[misc]
+        for results in filter(None, self._job.run([item] for item in items)):
+            self._run.in_background(partial(self._record, results))
         if rejected := self._rejected:
             first, self._rejected = self._rejected_before, []
             self._rejected_before += len(rejected)
             self._run.in_background(lambda: self._run.output.append_rejected(rejected, first, self._grouped))
         if must_save:
+            if recipe := self._intake.reader.recipe:
+                self._job.recipes[self._intake.source.identity] = recipe
             state, live = self._job.checkpoint(), self._intake.progress(self._rejected_before)
             self._run.in_background(
                 lambda: self._save(replace(state, progress=state.progress | {LIVE: live}))
@@ -144,7 +147,7 @@ class Follower:
         """Take over the folder. Until a good record has come, results that --overwrite would remove are kept."""
         run, clock = self._run, self._intake.clock
         if not self._has_begun:
-            if clock is None and run.checkpoint is None and run.output.holds_results():
+            if clock is None and run.checkpoint is None and run.output.product.is_in(run.output.root):
                 del self._rejected[_MOST_UNWRITTEN - 1 :]
                 return False
             self._clock = clock

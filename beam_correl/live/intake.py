@@ -11,21 +11,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from beam_correl.core.block import Batch
+from beam_correl.core.block import Batch, Group
+from beam_correl.core.options import LiveOptions
 from beam_correl.core.time import Length
-from beam_correl.live.progress import LiveProgress, last_ticks, live_progress, stored_clock
-from beam_correl.live.source import Delivery, Lane, LiveSource
-from beam_correl.read.messages import MessageReader
+from beam_correl.live.source import LiveSource
+from beam_correl.read.messages import Lane, MessageReader, Messages, Parsed
 from beam_correl.read.options import ReadOptions
-from beam_correl.store.checkpoint import Checkpoint, Group
-from beam_correl.ticks.sequencer import (
-    FOR_EVER,
-    NEVER,
-    LiveOptions,
-    Rejected,
-    Sequencer,
-    of_another_clock,
-)
+from beam_correl.store.checkpoint import Checkpoint
+from beam_correl.store.progress import LiveProgress, last_ticks, live_progress, stored_clock, stored_recipe
+from beam_correl.ticks.sequencer import FOR_EVER, NEVER, Rejected, Sequencer, of_another_clock
 
 CROWDED_VALUES = 8_000_000  # with more than this held, the lanes that are ahead must wait
 
@@ -41,7 +35,11 @@ class Intake:
     ) -> None:
         self.source, self._options, self._bucket = source, options, bucket
         self._earlier = earlier = live_progress(checkpoint)
-        self._reader = MessageReader(reading, earlier.learned.get(source.identity))
+        recipe = stored_recipe(checkpoint, source.identity)
+        self.reader = MessageReader(reading, recipe, earlier.unread.get(source.identity, ()))
+        is_own = checkpoint and source.identity in checkpoint.progress.get("recipes", ())
+        if recipe and is_own and source.can_replay and recipe.suits(reading):
+            self.reader.adopt(recipe)
         self._sequencers = {g: Sequencer(options, bucket, state) for g, state in earlier.sequencers.items()}
         self._known = dict(earlier.known)
         self._past_known: set[tuple[Group, Lane]] = set()
@@ -67,8 +65,14 @@ class Intake:
     def poll(self) -> Iterator[tuple[Group, Batch | None, int | None]]:
         """For each group that has moved: the ticks that are due, and the time of the next, if that is certain."""
         began, deliveries = time.monotonic(), self.source.poll(self._ahead)
-        moved = {group: None for delivery in deliveries for group in self._push(delivery)}
-        if deliveries:
+        read = [
+            one
+            for some in deliveries
+            for one in (self.reader.read(some) if isinstance(some, Messages) else [some])
+        ]
+        read += self.reader.read(wait=False) if self.source.has_ended else []
+        moved = {group: None for parsed in read for group in self._push(parsed)}
+        if deliveries or read:
             self.polls_with_data += 1
             self._is_quiet = False
             self._recent.append((time.monotonic(), {g: self._sequencers[g].mark() for g in moved}))
@@ -116,7 +120,7 @@ class Intake:
         earlier, source = self._earlier, self.source
         return LiveProgress(
             earlier.positions | {source.identity: source.position()},
-            earlier.learned | ({source.identity: self._reader.learned()} if source.can_replay else {}),
+            earlier.unread | {source.identity: list(self.reader.unread)},
             {group: sequencer.snapshot() for group, sequencer in self._sequencers.items()},
             {g: last for g, last in self._known.items() if self._sequencers[g].released <= last + 1},
             rejected,
@@ -132,10 +136,10 @@ class Intake:
             return self._marks[lane]
         return max((sequencer.mark(lane) for sequencer in self._sequencers.values()), default=NEVER)
 
-    def _push(self, delivery: Delivery) -> Iterator[Group]:
-        parsed, lane = self._reader.read(delivery.messages, delivery.header), delivery.lane
-        self._rejected += delivery.parsed.rejected + parsed.rejected
-        for group, batch in delivery.parsed.batches + parsed.batches:
+    def _push(self, parsed: Parsed) -> Iterator[Group]:
+        lane = parsed.lane
+        self._rejected += parsed.rejected
+        for group, batch in parsed.batches:
             sequencer, self.clock = self._sequencer(group), self.clock or batch.clock
             if batch.clock is not self.clock:
                 self._rejected += (replace(record, group=group) for record in of_another_clock(batch))

@@ -17,7 +17,8 @@ from typing import Any
 
 from beam_correl.core.errors import InputError
 from beam_correl.core.paths import absolute
-from beam_correl.live.source import POLL_BYTES, POLL_SECONDS, Delivery, Lane, LiveSource
+from beam_correl.live.source import POLL_BYTES, POLL_SECONDS, Delivery, LiveSource
+from beam_correl.read.messages import Lane, Messages
 
 SCHEME = "kafka://"
 CONNECT_SECONDS = 15.0
@@ -187,7 +188,7 @@ class KafkaSource(LiveSource):
         self._offsets |= {number: last.offset() + (last.error() is None) for number, last in newest.items()}
         if sizes := [len(value or b"") for some in values.values() for value in some[:20]]:
             self._count = max(1, min(_MOST_MESSAGES, POLL_BYTES * len(sizes) // max(1, sum(sizes))))
-        return [Delivery(str(number), some) for number, some in values.items()]
+        return [Messages(some, str(number)) for number, some in values.items()]
 
     def close(self) -> None:
         """Closing waits for the last commit, which a broker that is down would hold up."""

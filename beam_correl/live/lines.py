@@ -1,7 +1,6 @@
 """Text that is still being written, as whole lines; and standard input as a source of it."""
 
 import codecs
-import csv
 import os
 import queue
 import re
@@ -12,54 +11,52 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from beam_correl.core.errors import InputError
-from beam_correl.live.source import POLL_BYTES, POLL_SECONDS, Delivery, Lane, LiveSource
+from beam_correl.live.source import POLL_BYTES, POLL_SECONDS, Delivery, LiveSource
+from beam_correl.read.formats.delimited import Dialect
 from beam_correl.read.formats.lines import MAX_LINE_BYTES
-from beam_correl.read.messages import Header
+from beam_correl.read.messages import Lane, Messages, Parsed, shows_a_layout
+from beam_correl.read.options import ReadOptions
 
 _READ_BYTES = 2**20
 _QUEUED_READS = 64
+_MOST_HEAD_LINES = 300
+_SURELY_ROWS = 20
 
 
 @dataclass(eq=False)
 class TextForm:
-    """JSON Lines, or CSV under a header: the first line that is either tells which."""
+    """JSON Lines, or CSV with a dialect. The first lines wait in `head` until they show which."""
 
-    is_known: bool = False
-    header: Header | None = None
-    header_line: bytes = b""
+    is_json: bool = False
+    dialect: Dialect | None = None
+    head: tuple[bytes, ...] = ()
 
-    def deliver(self, data: bytes, lane: Lane, encoding: str | None) -> Delivery:
+    def deliver(self, data: bytes, lane: Lane, options: ReadOptions, is_last: bool = False) -> Delivery:
         """`data` is whole lines."""
-        if encoding:
-            data = data.decode(encoding, "replace").encode()
-        lines, delivery = data.removeprefix(codecs.BOM_UTF8).splitlines(), Delivery(lane)
-        first = 0
-        while not self.is_known and first < len(lines):
-            line = lines[first].strip()
-            self.is_known = line.startswith(b"{")
-            if self.is_known:
-                break
-            first += 1
-            if line and not line.startswith(b"#"):
-                self.header, self.header_line = _header(lines[first - 1]), lines[first - 1]
-                self.is_known = self.header is not None
-                if not self.is_known:
-                    delivery.parsed.reject(line, "it is neither a JSON object nor a header of CSV")
-        delivery.messages, delivery.header = lines[first:], self.header
-        if self.header and (self.header_line in data or b"#" in data):  # as in files joined by cat
-            delivery.messages = [m for m in lines[first:] if m != self.header_line and m[:1] != b"#"]
-        return delivery
+        if options.encoding:
+            data = data.decode(options.encoding, "replace").encode()
+        lines, self.head = [*self.head, *data.removeprefix(codecs.BOM_UTF8).splitlines()], ()
+        if not (self.is_json or self.dialect):
+            self.is_json = any(re.match(rb'\s*\{\s*"', line) for line in lines[:_MOST_HEAD_LINES])
+            if not self.is_json:
+                return self._with_dialect(lines, lane, options, is_last)
+        return Messages(lines, lane, self.dialect)
 
-
-def _header(line: bytes) -> Header | None:
-    with suppress(UnicodeDecodeError, csv.Error):
-        text = line.decode()
-        delimiter = max(",\t;|", key=re.sub(r'"[^"]*"', "", text).count)
-        cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
-        names = tuple(cell.strip() or f"column {i}" for i, cell in enumerate(cells, 1))
-        if len(set(names)) == len(names) > 1 and not re.search(r'":|[\[{]$|^\[', text):  # not a scrap of JSON
-            return Header(names, delimiter)
-    return None
+    def _with_dialect(self, lines: list[bytes], lane: Lane, options: ReadOptions, is_last: bool) -> Delivery:
+        text, refusal = b"\n".join(lines[:_MOST_HEAD_LINES]).decode(errors="replace"), Parsed(lane)
+        with suppress(InputError):
+            dialect, rows, start = Dialect.find(text + "\n", 0, "the input")
+            if dialect:
+                messages = Messages(lines[rows[start][0] :], lane, dialect)
+                # A title with a date in it passes for a row, until the table below it has begun.
+                if is_last or len(messages.texts) >= _SURELY_ROWS or shows_a_layout(messages, options):
+                    self.dialect = dialect
+                    return messages
+        if len(lines) < _MOST_HEAD_LINES and not is_last:
+            self.head, lines = tuple(lines), []
+        for line in filter(bytes.strip, lines):
+            refusal.reject(line, "it is neither a JSON object nor part of a table of CSV")
+        return refusal
 
 
 def require_byte_lines(encoding: str | None) -> None:
@@ -68,8 +65,8 @@ def require_byte_lines(encoding: str | None) -> None:
 
 
 def too_long(lane: Lane, start: bytes) -> Delivery:
-    delivery = Delivery(lane)
-    delivery.parsed.reject(start, f"the line is longer than the limit of {MAX_LINE_BYTES >> 20} MB")
+    delivery = Parsed(lane)
+    delivery.reject(start, f"the line is longer than the limit of {MAX_LINE_BYTES >> 20} MB")
     return delivery
 
 
@@ -77,8 +74,8 @@ class StandardInput(LiveSource):
     name = identity = "standard input"
     can_replay = False
 
-    def __init__(self, encoding: str | None) -> None:
-        self._encoding, self._form, self._rest = encoding, TextForm(), bytearray()
+    def __init__(self, options: ReadOptions) -> None:
+        self._options, self._form, self._rest = options, TextForm(), bytearray()
         self._reads: queue.Queue[bytes | OSError] = queue.Queue(_QUEUED_READS)
         # A thread keeps the pipe flowing during a leg.
         threading.Thread(target=self._read, args=[sys.stdin.fileno()], daemon=True).start()
@@ -101,11 +98,11 @@ class StandardInput(LiveSource):
                 rest += data
                 self.has_ended = not data
         end = len(rest) if self.has_ended else rest.rfind(b"\n", start) + 1
-        if not end and len(rest) <= MAX_LINE_BYTES:
+        if not (end or self.has_ended) and len(rest) <= MAX_LINE_BYTES:
             return []
         self._rest = rest[end or len(rest) :]
         return [
-            self._form.deliver(bytes(rest[:end]), None, self._encoding)
-            if end
+            self._form.deliver(bytes(rest[:end]), None, self._options, self.has_ended)
+            if end or self.has_ended
             else too_long(None, bytes(rest))
         ]

@@ -2,25 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
-from dataclasses import dataclass, field
 from typing import Any
 
-from beam_correl.read.messages import Header, Parsed
+from beam_correl.read.messages import Lane, Messages, Parsed
 
 POLL_BYTES = 4 * 2**20
 POLL_SECONDS = 0.05
 
-Lane = str | None  # a part of the input with an order of its own; None if there is only one
-
-
-@dataclass(eq=False)
-class Delivery:
-    """What one lane has brought, in its order."""
-
-    lane: Lane
-    messages: list[bytes] = field(default_factory=list)
-    header: Header | None = None
-    parsed: Parsed = field(default_factory=Parsed)  # what the source has had to read, or to reject, itself
+Delivery = Messages | Parsed  # the second is what a source has had to read, or to reject, itself
 
 
 class LiveSource(ABC):

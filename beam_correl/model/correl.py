@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 
 from beam_correl.core.fold import Snapshot
 from beam_correl.core.options import Options
-from beam_correl.core.parallel import single_threaded_blas
 from beam_correl.model.alerts import Watch
 from beam_correl.model.ccr.forms import Ccr
 from beam_correl.model.ccr.ring import Ring
@@ -49,18 +48,17 @@ class CorrelModel:
             self._head = ModelHead(first, watch=head.watch.warmed(item.ccr))
             return []
         window = self.window = self.ring.window()
-        with single_threaded_blas():
-            clustering = cluster_window(
-                window,
-                options,
-                as_of=place.as_of,
-                slots=self._buckets(place),
-                previous=head.previous,
-                segment=place.number,
-                segments_per_horizon=self._size,
-            )
-            result = clustering.result
-            watch, recent, alerts = head.watch.after(item.ccr, clustering)
+        clustering = cluster_window(
+            window,
+            options,
+            as_of=place.as_of,
+            slots=self._buckets(place),
+            previous=head.previous,
+            segment=place.number,
+            segments_per_horizon=self._size,
+        )
+        result = clustering.result
+        watch, recent, alerts = head.watch.after(item.ccr, clustering)
         looks_for_jumps = place.is_provisional or (place.number - first + 1) % self._size == 0
         result = replace(
             result,
@@ -79,8 +77,7 @@ class CorrelModel:
             if self._head.previous is None:
                 return []
             self.window, result = self.ring.window(), self._head.previous.result
-            with single_threaded_blas():
-                results = [replace(result, jumpy=self.window.jumpy_streams())]
+            results = [replace(result, jumpy=self.window.jumpy_streams())]
         else:
             trial = copy.copy(self)
             trial.ring = self.ring.copy()

@@ -5,7 +5,7 @@ from threading import Lock
 import numpy as np
 
 from beam_correl.core.arrays import Floats, Ints
-from beam_correl.core.parallel import for_each, row_chunks, single_threaded_blas
+from beam_correl.core.parallel import for_each, row_chunks
 from beam_correl.model.ccr.window import Window
 
 _TILE = 1024
@@ -45,10 +45,9 @@ def strongest_pairs(window: Window, streams: Ints, count: int) -> tuple[Ints, In
                 scores, pairs, bar = scores[best], pairs[best], scores[best].min()
 
     edges = row_chunks(len(streams), 1, cells=_TILE)
-    with single_threaded_blas():
-        for_each(nominate, [(a, b) for a in edges for b in edges if a.start <= b.start], len(streams) ** 2)
-        first, second = np.divmod(np.sort(pairs), max(1, len(streams)))
-        correlations = window.correlations(streams[second], streams[first])
+    for_each(nominate, [(a, b) for a in edges for b in edges if a.start <= b.start], len(streams) ** 2)
+    first, second = np.divmod(np.sort(pairs), max(1, len(streams)))
+    correlations = window.correlations(streams[second], streams[first])
     order = np.argsort(-np.abs(correlations), kind="stable")[
         : min(count, np.count_nonzero(~np.isnan(correlations)))
     ]

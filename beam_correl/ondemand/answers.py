@@ -9,23 +9,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from beam_correl.core import arrow
 from beam_correl.core.arrays import Floats
-from beam_correl.core.block import Names
+from beam_correl.core.block import Group, Names
 from beam_correl.core.errors import InputError
 from beam_correl.core.options import SearchOptions
-from beam_correl.core.parallel import row_chunks, single_threaded_blas
+from beam_correl.core.parallel import row_chunks
+from beam_correl.core.text import counted
 from beam_correl.core.time import Length
 from beam_correl.model.results import WindowResult
 from beam_correl.ondemand.cover import Cover, NothingHeldError, Summaries
 from beam_correl.read.options import matches
 from beam_correl.read.times import parse_time
-from beam_correl.store.checkpoint import Group
 from beam_correl.store.folder import Folder
+from beam_correl.store.guard import ANSWER, guard
 from beam_correl.store.neighbourhood import Neighbourhood, Row, unknown_stream
-from beam_correl.store.outcome import counted
 from beam_correl.store.tables import to_table
 
-ANSWER_TABLES = ("assignments", "clusters", "windows")
 MAX_MATRIX_STREAMS = 2_000
 _FILE = "query.parquet"
 
@@ -48,7 +48,7 @@ class Finding:
         window = self.cover.window
         group = "" if self.group is None else f" of {self.group}"
         span = f"{window.clock.format(window.start)} to {window.clock.format(window.end)}"
-        overrun = " (past --until: the range lies within one segment)"
+        overrun = " (past the time asked for: the range lies within one segment)"
         is_over = self.until is not None and window.end > self.until
         return (
             f"Horizon {self.horizon}{group} covers {counted(window.ticks, 'tick')}, {span}{overrun * is_over}"
@@ -70,10 +70,9 @@ class Finding:
             )
         streams, matrix = np.array(list(chosen.values()), np.intp), np.empty((len(chosen), len(chosen)))
         rows, columns = np.triu_indices(len(chosen))
-        with single_threaded_blas():
-            for some in row_chunks(len(rows), 1):
-                correlations = window.correlations(streams[columns[some]], streams[rows[some]])
-                matrix[rows[some], columns[some]] = matrix[columns[some], rows[some]] = correlations
+        for some in row_chunks(len(rows), 1):
+            correlations = window.correlations(streams[columns[some]], streams[rows[some]])
+            matrix[rows[some], columns[some]] = matrix[columns[some], rows[some]] = correlations
         return tuple(chosen), matrix
 
     def neighbours(self, stream: str | None, top: int, match: Sequence[str]) -> list[Row]:
@@ -118,7 +117,7 @@ def find(
 def having(findings: Sequence[Finding], stream: str | None, top: int) -> Sequence[Finding]:
     """The findings in which to look for a stream's neighbours."""
     if top < 1:
-        raise InputError("--top must be at least 1.")
+        raise InputError("`top` must be at least 1.")
     found = [finding for finding in findings if stream is None or stream in finding.cover.window.streams]
     if stream is not None and not found:
         raise unknown_stream(stream, findings[0].cover.window.streams, "the range covered")
@@ -131,26 +130,13 @@ def answer_table(table: str, findings: Sequence[Finding]) -> pa.Table:
     for finding in findings:
         result = finding.result
         rows = to_table(table, [(finding.group, result)], result.clock, finding.group is not None)
-        text = str(finding.horizon).encode()
-        offsets = np.arange(len(rows) + 1, dtype=np.int32) * len(text)
-        horizon = pa.StringArray.from_buffers(
-            len(rows), pa.py_buffer(offsets), pa.py_buffer(text * len(rows))
-        )
-        pieces.append(rows.append_column("horizon", horizon))
+        pieces.append(rows.append_column("horizon", arrow.from_texts([str(finding.horizon)] * len(rows))))
     return pa.concat_tables(pieces)
 
 
 def write_answer(location: str | os.PathLike[str], findings: Sequence[Finding], overwrite: bool) -> None:
     root = Folder(location)
-    root.names()  # refuses a file in the folder's place
-    for table in ANSWER_TABLES:
-        names = [name for name in (root / table).names() if not name.startswith((".", "_"))]
-        if others := [name for name in names if name != _FILE]:
-            raise InputError(
-                f"{(root / table).location} holds {others[0]}, which no query wrote. Choose another --output."
-            )
-        if names and not overwrite:
-            raise InputError(f"{root.location} already holds results. --overwrite replaces them.")
-    for table, rows in [(table, answer_table(table, findings)) for table in ANSWER_TABLES]:
+    guard(root, ANSWER, overwrite=overwrite)
+    for table, rows in [(table, answer_table(table, findings)) for table in ANSWER.tables]:
         with (root / table).create(_FILE) as stream:
             pq.write_table(rows, stream)

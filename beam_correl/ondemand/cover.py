@@ -8,7 +8,6 @@ import numpy as np
 
 from beam_correl.core.errors import InputError
 from beam_correl.core.options import IndexOptions, SearchOptions
-from beam_correl.core.parallel import single_threaded_blas
 from beam_correl.core.time import Clock, Length
 from beam_correl.model.ccr.forms import Ccr, DenseCcr, FactorCcr, summarise
 from beam_correl.model.ccr.window import Window
@@ -28,7 +27,7 @@ class Cover:
     """Consecutive CCRs that stand for the range asked for."""
 
     ccrs: list[Ccr]
-    bucket: int | None = None  # if coverage is judged on the buckets of --resample
+    bucket: int | None = None  # if coverage is judged on the buckets of `resample`
 
     @cached_property
     def window(self) -> Window:
@@ -36,14 +35,12 @@ class Cover:
         # With many streams that is too dear, unless a square as wide has to be made in any case.
         widest = max((len(ccr.streams) for ccr in self.ccrs if isinstance(ccr, DenseCcr)), default=0)
         is_square = widest and all(len(ccr.streams) <= widest for ccr in self.ccrs)
-        with single_threaded_blas():
-            return Window([merged(self.ccrs)] if is_square or are_narrow(self.ccrs) else self.ccrs)
+        return Window([merged(self.ccrs)] if is_square or are_narrow(self.ccrs) else self.ccrs)
 
     def cluster(self, options: SearchOptions) -> WindowResult:
-        with single_threaded_blas():
-            window = self.window
-            slots = (window.end - window.start) // self.bucket + 1 if self.bucket else None
-            return cluster_window(window, options, as_of=window.end, slots=slots).result
+        window = self.window
+        slots = (window.end - window.start) // self.bucket + 1 if self.bucket else None
+        return cluster_window(window, options, as_of=window.end, slots=slots).result
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,11 +89,11 @@ class Summaries:
     def _check(self, horizon: Length) -> None:
         most = self.options.max_length
         if horizon.is_duration and self.clock is Clock.TICKS:
-            raise InputError(f"--horizon {horizon} is a duration, but the times are plain numbers.")
+            raise InputError(f"`horizon` {horizon} is a duration, but the times are plain numbers.")
         if horizon.is_duration == most.is_duration and horizon.size > most.size:
-            raise InputError(f"--horizon {horizon} is beyond the index's --max-horizon of {most}.")
+            raise InputError(f"`horizon` {horizon} is beyond the index's `max_horizon` of {most}.")
         if not horizon.is_duration and horizon.size < _FEWEST_TICKS:
-            raise InputError("--horizon must be at least 3 ticks: fewer have no correlation.")
+            raise InputError("`horizon` must be at least 3 ticks: fewer have no correlation.")
 
     def _nothing_held(self, when: str) -> InputError:
         return NothingHeldError(f"The index has no ticks {when}. It holds {self}.")

@@ -12,8 +12,8 @@ from beam_correl.model.ccr.forms import Fading, summarise
 from beam_correl.model.correl import SegmentCcr
 from beam_correl.model.results import WindowResult
 from beam_correl.ondemand.cover import Cover, Summaries
-from beam_correl.ondemand.cutter import Cutter
 from beam_correl.ondemand.model import IndexModel
+from beam_correl.ondemand.segmenter import IndexSegmenter
 
 
 class MemoryIndex:
@@ -24,23 +24,25 @@ class MemoryIndex:
 
     def __init__(self, options: IndexOptions, whole_segments: bool = False) -> None:
         self._options, self._whole_segments, self._ticks = options, whole_segments, 0
-        self._cutter, self.model = Cutter(options), IndexModel(options)
+        self._segmenter, self.model = IndexSegmenter(options), IndexModel(options)
 
     def append(self, values: Floats) -> None:
         """`values` has a row per stream and a column per new tick."""
         streams, ticks = values.shape
         names = tuple(f"{row:06}" for row in range(streams))
-        self._cutter.push(Block(self._ticks + np.arange(ticks), names, np.asarray(values, np.float64)))
+        new = Block(self._ticks + np.arange(ticks), names, np.asarray(values, np.float64))
         self._ticks += ticks
-        for piece in self._cutter.flush():
-            block = replace(piece.block, values=piece.block.values.copy())  # the caller may reuse its array
-            self.model.step(SegmentCcr(piece.place, summarise(block, Fading.of(self._options), 1)))
+        for segment in [*self._segmenter.push(new), *self._segmenter.flush()]:
+            block = replace(
+                segment.block, values=segment.block.values.copy()
+            )  # the caller may reuse its array
+            self.model.step(SegmentCcr(segment.place, summarise(block, Fading.of(self._options), 1)))
 
     def cover(self, horizon: LengthLike, until: int | None = None) -> Cover:
         ccrs = {entry: self.model.ccrs[entry.name] for entry in self.model.entries}
-        ccrs |= self._cutter.provisional()
+        ccrs |= self._segmenter.provisional()
         summaries = Summaries(self._options, Clock.TICKS, list(ccrs), ccrs.__getitem__, self._whole_segments)
-        return summaries.cover(Length.parse(horizon, "--horizon"), until)
+        return summaries.cover(Length.parse(horizon, "`horizon`"), until)
 
     def query(self, horizon: LengthLike, k: int | None = None, until: int | None = None) -> WindowResult:
         return self.cover(horizon, until).cluster(SearchOptions(k=k))

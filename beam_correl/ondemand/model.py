@@ -36,10 +36,10 @@ class Entry:
 
 
 class IndexModel:
-    """Takes the CCRs of a `Cutter`'s pieces. It gives no results: its snapshot is the product."""
+    """Takes the CCRs of an `IndexSegmenter`'s segments. It gives no results: its snapshot is the product."""
 
     def __init__(self, options: IndexOptions) -> None:
-        self._layout = Ruler.of(options)
+        self._ruler = Ruler.of(options)
         self.entries: tuple[Entry, ...] = ()  # oldest first
         self.ccrs: dict[str, Ccr] = {}
 
@@ -47,11 +47,11 @@ class IndexModel:
         assert item.ccr is not None
         newest = Entry.of(item.place.number, item.ccr)
         entries, ccrs = (*self.entries, newest), self.ccrs | {newest.name: smallest_form(item.ccr)}
-        *firsts, last = self._layout.positions(
+        *firsts, last = self._ruler.positions(
             np.array([*(entry.first for entry in entries), newest.first + newest.ticks - 1]),
             np.array([*(entry.start for entry in entries), newest.end]),
         ).tolist()
-        segment_of = dict(zip(entries, self._layout.starts(last).searchsorted(firsts, "right"), strict=True))
+        segment_of = dict(zip(entries, self._ruler.starts(last).searchsorted(firsts, "right"), strict=True))
         kept = {}
         for segment, alike in groupby(entries, segment_of.get):
             if segment:  # the others are beyond the horizon

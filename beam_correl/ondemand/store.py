@@ -7,20 +7,22 @@ from functools import partial
 from typing import Any, TypeVar
 from uuid import uuid4
 
+from beam_correl.core.block import Group
 from beam_correl.core.errors import InputError
 from beam_correl.core.fold import Snapshot
 from beam_correl.core.options import IndexOptions
+from beam_correl.core.paths import Location
 from beam_correl.core.time import Clock
 from beam_correl.model.ccr.forms import Ccr
 from beam_correl.ondemand.cover import Summaries
-from beam_correl.ondemand.cutter import Cutter
 from beam_correl.ondemand.model import Entry, running_totals
-from beam_correl.store.checkpoint import Checkpoint, CheckpointFolder, Group
+from beam_correl.ondemand.segmenter import IndexSegmenter
+from beam_correl.store.checkpoint import Checkpoint, CheckpointFolder
 from beam_correl.store.folder import Folder
+from beam_correl.store.guard import STORE
 from beam_correl.store.output import OutputFolder
 
 T = TypeVar("T")
-Location = str | os.PathLike[str]
 
 STORE_FORMAT = 1
 _READ_ATTEMPTS = 50
@@ -37,14 +39,14 @@ class Listing:
 
     clock: Clock
     entries: tuple[Entry, ...]
-    feed: str  # what --resume needs, and a query does not
+    feed: str  # what `resume=True` needs, and a query does not
 
 
-class _Files(CheckpointFolder):
+class _StoreFiles(CheckpointFolder):
     """Takes and gives a job's checkpoints, and lays them out for queries."""
 
     def __init__(self, root: Folder, with_totals: bool = False) -> None:
-        super().__init__(root / "_summaries")
+        super().__init__(root / str(STORE.state_folder))
         self._location, self._with_totals, self._is_resumed = root.location, with_totals, False
         # It starts every part's name, so an index that replaces another shares no file with it.
         self._identity = uuid4().hex[:8]
@@ -61,7 +63,7 @@ class _Files(CheckpointFolder):
             model = checkpoint.models.get(group, Snapshot(()))
             newest = int(feed.history.times[-1])  # it tells this state of the feed from every other
             entries, parts = model.head, {**model.parts, f"feed{newest}": feed}
-            for entry, ccr in Cutter(options, feed.cutter).provisional().items():
+            for entry, ccr in IndexSegmenter(options, feed.segmenter).provisional().items():
                 entries += (replace(entry, name=f"open{newest}"),)
                 parts[entries[-1].name] = ccr
             if self._with_totals:
@@ -69,7 +71,7 @@ class _Files(CheckpointFolder):
                     total = replace(Entry.of(entries[at].first, ccr), name=f"{_TOTAL}{at}-{uuid4().hex[:8]}")
                     totals.setdefault(group, []).append(total)
                     parts[total.name] = ccr
-            listing = Listing(feed.clock, entries, f"feed{newest}")
+            listing = Listing(feed.segmenter.clock, entries, f"feed{newest}")
             models[group] = Snapshot(listing, {f"{self._identity}-{name}": parts[name] for name in parts})
         progress |= {"format": STORE_FORMAT, "identity": self._identity, "totals": totals}
         super().save(replace(checkpoint, progress=progress, models=models))
@@ -106,17 +108,12 @@ class _Files(CheckpointFolder):
 class StoreFolder(OutputFolder):
     """The store as a run's folder. Its only table is `rejected`, once a live record has been."""
 
+    product = STORE
+
     def __init__(self, location: Location, is_following: bool = False) -> None:
         super().__init__(location)
         # Every update outdates the running totals, and a follower's come too often to write them again.
-        self.checkpoints = _Files(self.root, with_totals=not is_following)
-
-    def holds_results(self) -> bool:
-        return self.checkpoints.exists()
-
-    def refuse_foreign_files(self) -> None:
-        if "latest" in self.root.names():
-            raise InputError(f"{self.root.location} holds the results of `cluster`. Choose another --store.")
+        self.checkpoints = _StoreFiles(self.root, with_totals=not is_following)
 
     def prepare(self, clock: Clock, grouped: bool) -> None:
         """There are no tables to start."""
@@ -126,7 +123,7 @@ class StoreReader:
     """Each `read` sees the store as one update left it. Parts never change, so those loaded once are kept."""
 
     def __init__(self, location: Location, use_totals: bool = True) -> None:
-        self.location, self._files = os.fspath(location), _Files(Folder(location))
+        self.location, self._files = os.fspath(location), _StoreFiles(Folder(location))
         self._use_totals = use_totals
         self._loaded: dict[str, Any] = {}
         if not self._files.exists():

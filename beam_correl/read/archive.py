@@ -1,30 +1,36 @@
-"""An input as batches of whole ticks in time order."""
+"""An input that has an end, as batches of whole ticks in time order."""
 
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, closing, contextmanager
 from functools import cache, partial
 from itertools import compress
 from typing import Any
 
-from beam_correl.core.block import Batch
+import numpy as np
+
+from beam_correl.core.block import Batch, Block, Group
 from beam_correl.core.errors import InputError
-from beam_correl.core.text import Notes, quoted
-from beam_correl.core.time import Clock
-from beam_correl.read.ahead import read_ahead
-from beam_correl.read.decode import Extractor, Piece
+from beam_correl.core.text import Notes
+from beam_correl.read.ahead import batches_ahead, read_ahead
+from beam_correl.read.decode import Decoder
 from beam_correl.read.files import find_files
 from beam_correl.read.formats import reading
 from beam_correl.read.formats.memory import table_in_memory
-from beam_correl.read.formats.table import RawTable
-from beam_correl.read.inputs import Inputs, chunks, open_files
-from beam_correl.read.layout import MAX_STREAMS, Layout, too_many_streams
+from beam_correl.read.formats.table import ColumnReader, RawTable
+from beam_correl.read.inputs import Inputs, open_files
+from beam_correl.read.layout import MAX_STREAMS, too_many_streams
 from beam_correl.read.options import ReadOptions
-from beam_correl.read.slabs import defer
-from beam_correl.read.sort import Deferred, Merger, Repeats, Spill
+from beam_correl.read.recipe import Recipe
+from beam_correl.read.sort import Deferred, Sorter, Spill
+from beam_correl.read.times import is_invalid
+from beam_correl.ticks.order import Repeats
 
 _DEFAULTS = ReadOptions()
+# Few enough columns to be copied while they are still in the cache, and for Arrow to reuse their memory.
+_COLUMNS_AT_ONCE = 128
 
 
 class Archive:
@@ -33,17 +39,18 @@ class Archive:
     def __init__(self, inputs: Inputs, cleanup: ExitStack, earlier_notes: Sequence[str] = ()) -> None:
         self._inputs, self._cleanup, self._earlier_notes = inputs, cleanup, earlier_notes
         cleanup.callback(inputs.close)
-        self.clock = inputs.times.clock or Clock.TICKS
-        self.roles: Layout = inputs.layout  # of the first table's columns
-        self.layout = inputs.layout.name
+        self.recipe, self.clock = inputs.recipe, inputs.recipe.clock  # of the first table
         self.file_count = len(inputs.items)
         self.progress = 0.0
-        self._repeats = Repeats()
+        self._repeats, self._is_abandoned = Repeats(), False
 
     def __enter__(self) -> "Archive":
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._cleanup.close()
 
     @property
@@ -57,7 +64,7 @@ class Archive:
             )
         return notes
 
-    def batches(self) -> Iterator[tuple[str | None, Batch]]:
+    def batches(self) -> Iterator[tuple[Group, Batch]]:
         """Each group's batches in time order, one group after another.
 
         Every time is read before the first batch is given, since the earliest may come last. So are all
@@ -65,79 +72,114 @@ class Archive:
         """
         self._repeats, self.progress = Repeats(), 0.0
         with closing(Spill()) as spill:
-            mergers = self._collect(spill)
-            total = sum(merger.size for merger in mergers.values())
-            for group in sorted(mergers, key=str):
+            sorters = self._collect(spill)
+            total = sum(sorter.size for sorter in sorters.values())
+            for group in sorted(sorters, key=str):
                 with reading("the input"):
-                    for batch, size in mergers.pop(group).batches(self.clock):
+                    for batch, size in sorters.pop(group).batches(self.clock):
                         self._check_repeats()
                         self.progress = min(1.0, self.progress + size / total)
                         yield group, batch
                         del batch
         self.progress = 1.0
 
-    def _collect(self, spill: Spill) -> dict[str | None, Merger]:
-        mergers: dict[str | None, Merger] = defaultdict(lambda: Merger(spill, self._repeats))
+    @contextmanager
+    def read_ahead(self) -> Iterator[Iterator[tuple[Group, Batch]]]:
+        """`batches`, read on another thread. Leaving early, as Ctrl-C does, stops it at the next chunk."""
+        with closing(self.batches()) as batches, batches_ahead(batches) as ahead:  # type: ignore[type-var]
+            try:
+                yield ahead
+            finally:
+                self._is_abandoned = True
+
+    def _collect(self, spill: Spill) -> dict[Group, Sorter]:
+        sorters: dict[Group, Sorter] = defaultdict(lambda: Sorter(spill, self._repeats))
         streams = 0
-        for source, extractor in self._inputs.tables():
-            with reading(source.name):
-                for group, piece in self._pieces(source, extractor):
-                    merger = mergers[group]
-                    streams -= merger.stream_count
-                    merger.add(piece)
-                    streams += merger.stream_count
+        for table, decoder in self._inputs.tables():
+            with reading(table.name):
+                for group, batch in _decoded(table, decoder):
+                    if self._is_abandoned:
+                        raise CancelledError
+                    sorter = sorters[group]
+                    streams -= sorter.stream_count
+                    sorter.add(batch)
+                    streams += sorter.stream_count
                     if streams > MAX_STREAMS:
-                        raise too_many_streams(source.name)
-        if not any(merger.size for merger in mergers.values()):
+                        raise too_many_streams(table.name)
+        if not any(sorter.size for sorter in sorters.values()):
             options = self._inputs.options
             given = (options.start, options.until, options.include, options.exclude)
-            flags = list(compress(("--from", "--until", "--include", "--exclude"), given))
-            raise InputError(
-                f"No values are left by {' and '.join(flags)}." if flags else "The input has no values."
-            )
-        return mergers
-
-    def _pieces(
-        self, source: RawTable, extractor: Extractor
-    ) -> Iterator[tuple[str | None, Piece | Deferred]]:
-        layout = extractor.layout
-        is_plain = layout.name == "wide" and not (layout.group or layout.unproven) and layout.values
-        if is_plain and layout.times and extractor.stored(layout.times) == list(layout.times):
-            parts = source.parts()
-            for part in parts:
-                yield from self._inputs.with_date_order(partial(defer, part, extractor))
-            if parts:
-                return
-        with read_ahead(chunks(source, extractor)) as parsed:
-            for chunk in parsed:
-                yield from self._inputs.pieces(extractor, chunk)
+            names = " and ".join(compress(("`start`", "`until`", "`include`", "`exclude`"), given))
+            raise InputError(f"No values are left by {names}." if names else "The input has no values.")
+        return sorters
 
     def _check_repeats(self) -> None:
         """So many differing values at the same times are not corrections, but streams that were mixed up."""
         repeats = self._repeats
-        if (
-            repeats.example
-            and repeats.changed >= max(20, 0.3 * repeats.values)
-            and not self._inputs.options.keep_last
-        ):
-            stream, time = repeats.example
+        if repeats.changed >= max(20, 0.3 * repeats.values) and not self._inputs.options.keep_last:
             raise InputError(
                 f"{repeats.changed:,} of the first {repeats.values:,} values share their stream and time "
-                f"with a different value, such as {quoted(stream)} at {self.clock.format(time)}. If columns "
-                "tell them apart, name each with --stream-column or --group-column; if their files do, "
-                "give --layout files. To keep the last of each, give --keep-last."
+                f"with a different value, such as {repeats.example}. If columns tell them apart, name each "
+                "with `stream_column` or `group_column`; if their files do, give `layout='files'`. To keep "
+                "the last of each, give `keep_last=True`."
             )
 
 
-def open_archive(inputs: Sequence[str], options: ReadOptions = _DEFAULTS) -> Archive:
-    """Open files, folders, globs or URIs; `-` is standard input."""
+def open_archive(
+    inputs: Sequence[str], options: ReadOptions = _DEFAULTS, earlier: Recipe | None = None
+) -> Archive:
+    """Open files, folders, globs or URIs; `-` is standard input. `earlier` is how the run before read its input."""
     notes = Notes()
     with ExitStack() as cleanup:
         scratch = cache(lambda: cleanup.enter_context(tempfile.TemporaryDirectory(prefix="beam-correl-")))
-        opened = open_files(find_files(inputs, scratch, notes), options)
+        opened = open_files(find_files(inputs, scratch, notes), options, earlier)
         return Archive(opened, cleanup.pop_all(), notes.sentences())
 
 
-def open_table(table: Any, options: ReadOptions = _DEFAULTS) -> Archive:
+def open_table(table: Any, options: ReadOptions = _DEFAULTS, earlier: Recipe | None = None) -> Archive:
     """Open a pandas, polars or Arrow table, wide or long."""
-    return Archive(Inputs([table_in_memory(table)], options), ExitStack())
+    return Archive(Inputs([table_in_memory(table)], options, earlier), ExitStack())
+
+
+def _decoded(table: RawTable, decoder: Decoder) -> Iterator[tuple[Group, Batch | Deferred]]:
+    layout = decoder.layout
+    values, times = layout.present(table.columns)[0], decoder.stored(layout.times)
+    is_plain = (
+        layout.name == "wide" and not (layout.group or layout.unproven) and len(values) == len(layout.values)
+    )
+    if (
+        is_plain
+        and values
+        and times
+        and len(times) == len(layout.times)
+        and (readers := table.column_readers())
+    ):
+        for reader in readers:
+            yield from _deferred(reader, decoder)
+        return
+    with read_ahead(table.chunks(times, decoder.stored(layout.labels), values, decoder.numbers)) as chunks:
+        for chunk in chunks:
+            yield from decoder.decode(chunk)
+
+
+def _deferred(reader: ColumnReader, decoder: Decoder) -> Iterator[tuple[Group, Batch | Deferred]]:
+    """Wide rows whose columns can be read apart give their times now, and their values when their turn comes."""
+    layout = decoder.layout
+    times = decoder.times(reader(layout.times))
+    times = times[decoder.in_period(times)]
+    if is_invalid(times).any():  # only the values can tell whether that matters
+        yield from decoder.decode(reader([*layout.times, *layout.values]))
+    elif len(times):
+        size = len(times) * len(layout.values)
+        yield None, Deferred(int(times.min()), int(times.max()), size, partial(_load, reader, decoder))
+
+
+def _load(reader: ColumnReader, decoder: Decoder) -> Block:
+    columns, times = decoder.layout.values, decoder.times(reader(decoder.layout.times))
+    wanted = decoder.in_period(times)
+    values = np.empty((len(columns), np.count_nonzero(wanted)))
+    stretches = [slice(first, first + _COLUMNS_AT_ONCE) for first in range(0, len(columns), _COLUMNS_AT_ONCE)]
+    with read_ahead(reader(columns[some]) for some in stretches) as chunks:
+        for some, chunk in zip(stretches, chunks, strict=True):
+            decoder.numbers.read(chunk.where(wanted), columns[some], out=values[some])
+    return Block(times[wanted], decoder.layout.names, values, decoder.recipe.clock)

@@ -3,7 +3,7 @@
 import ast
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from enum import Enum, auto
 from functools import cache
@@ -11,12 +11,12 @@ from itertools import islice, pairwise
 
 import pyarrow as pa
 
+from beam_correl.core import arrow
 from beam_correl.core.errors import InputError
 from beam_correl.core.text import listed, quoted
-from beam_correl.read import arrow
 from beam_correl.read.dates import DAY, is_date, is_time_of_day, parse_date
 from beam_correl.read.formats.table import LEVELS, RawTable
-from beam_correl.read.numbers import NumberReader, is_number
+from beam_correl.read.numbers import NumberForm, is_number
 
 _TIME_NAMES = (  # the likeliest first
     *("time", "timestamp", "datetime", "date_time", "date", "ds", "ts", "tick", "ticks", "step"),
@@ -59,32 +59,32 @@ def levels(name: str) -> list[str]:
 class Columns:
     """A table's columns, with the key=value folders above its file as further, constant ones."""
 
-    def __init__(self, source: RawTable, constants: dict[str, str], numbers: NumberReader) -> None:
-        self.source, self.constants, self._is_gap = source, constants, numbers.is_gap
+    def __init__(self, table: RawTable, constants: Mapping[str, str], numbers: NumberForm) -> None:
+        self.table, self.constants, self._is_gap = table, constants, numbers.is_gap
         self.cells = cache(self._cells)
-        if len(set(source.columns)) < len(source.columns):
-            twice = [name for name, count in Counter(source.columns).items() if count > 1]
-            raise InputError(f"{source.name} has more than one column named {listed(twice)}. Rename them.")
+        if len(set(table.columns)) < len(table.columns):
+            twice = [name for name, count in Counter(table.columns).items() if count > 1]
+            raise InputError(f"{table.name} has more than one column named {listed(twice)}. Rename them.")
         number = pa.float64()
         self.kinds = {
             name: Kind.NUMBER if kind == number else self._kind(name, kind)
-            for name, kind in zip(source.columns, source.types, strict=True)
+            for name, kind in zip(table.columns, table.types, strict=True)
         }
         # Usual names are looked for among the columns that are not plainly streams, and near the edges.
-        near = {*source.columns[:64], *source.columns[-8:]}
+        near = {*table.columns[:64], *table.columns[-8:]}
         self.notable = [name for name, kind in self.kinds.items() if kind is not Kind.NUMBER or name in near]
         self._by_plain_name = {plain(name): name for name in reversed(self.notable)}
 
     def of(self, *kinds: Kind) -> list[str]:
         return [name for name, kind in self.kinds.items() if kind in kinds]
 
-    def find(self, name: str, flag: str) -> str:
+    def find(self, name: str, option: str) -> str:
         """The column that an option names."""
         known = [*self.kinds, *self.constants]
         found = [name] if name in known else [c for c in known if c.strip().lower() == name.strip().lower()]
         if len(found) != 1:
             raise InputError(
-                f"{flag} {quoted(name)}: the columns of {self.source.name} are {listed(known, 20)}."
+                f"{option} {quoted(name)}: the columns of {self.table.name} are {listed(known, 20)}."
             )
         return found[0]
 
@@ -109,7 +109,7 @@ class Columns:
         for names in (usual, dates):  # a time of day comes second to its date
             names.sort(key=lambda name: "time" in name.lower() and self._is_time_of_day(name))
         if given is not None:
-            column = self.find(given, "--time-column")
+            column = self.find(given, "`time_column`")
             column = dates[0] if dates and self._completes_date(column) else column
         elif not dates and len(calendar) > 1:
             return tuple(calendar)
@@ -123,7 +123,7 @@ class Columns:
 
     def likely_time(self) -> tuple[str, ...]:
         """A column of plain numbers that serves as the time, in a table with nothing better."""
-        first = self.source.columns[0]
+        first = self.table.columns[0]
         if re.search("time|date", first.lower()) and self.kinds[first] is not Kind.OTHER:
             return (first,)
         weak = [self._by_plain_name[name] for name in _WEAK_TIME_NAMES if name in self._by_plain_name]
@@ -147,20 +147,20 @@ class Columns:
 
     def _cells(self, name: str) -> list[str]:
         if name in self.constants:
-            return [self.constants[name]] * len(self.cells(self.source.columns[0]))
-        return [cell.strip() for cell in self.source.cells(name)]
+            return [self.constants[name]] * len(self.cells(self.table.columns[0]))
+        return [cell.strip() for cell in self.table.cells(name)]
 
     def _kind(self, name: str, kind: pa.DataType) -> Kind:
         kind = kind.value_type if pa.types.is_dictionary(kind) else kind
         if arrow.is_numeric(kind):
             return Kind.NUMBER
-        if pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_duration(kind):
+        if arrow.is_temporal(kind):
             return Kind.DATE
         if pa.types.is_null(kind):
             return Kind.EMPTY
         if not (arrow.is_text(kind) or pa.types.is_time(kind) or pa.types.is_binary(kind)):
             return Kind.OTHER
-        cells = self.source.cells(name)
+        cells = self.table.cells(name)
         first = list(islice((cell for cell in cells if not self._is_gap(cell)), 3))
         if not first:
             return Kind.EMPTY

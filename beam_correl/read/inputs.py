@@ -1,42 +1,42 @@
-"""The tables of an archive, each with the extractor that fits it."""
+"""The tables of an archive, each with its recipe."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from itertools import islice
-from typing import TypeVar
+from itertools import combinations, islice
 
+import numpy as np
+
+from beam_correl.core import arrow
+from beam_correl.core.arrays import Ints
+from beam_correl.core.block import Rows
 from beam_correl.core.errors import InputError
 from beam_correl.core.text import Notes
-from beam_correl.read import arrow
-from beam_correl.read.columns import Columns
-from beam_correl.read.decode import Extractor, Piece
+from beam_correl.read.decode import Decoder
 from beam_correl.read.files import File, stream_names
-from beam_correl.read.formats import read_tables_of, reading
+from beam_correl.read.formats import reading, tables_in
 from beam_correl.read.formats.parquet import Footers
 from beam_correl.read.formats.table import Chunk, RawTable
-from beam_correl.read.layout import FILE, Layout, find_layout
-from beam_correl.read.numbers import NumberReader
+from beam_correl.read.layout import FILE
+from beam_correl.read.numbers import NumberForm
 from beam_correl.read.options import ReadOptions
-from beam_correl.read.per_file import hold_different_streams
-from beam_correl.read.sort import Points
-from beam_correl.read.times import TimeReader, UnknownDateOrder, joined
-
-T = TypeVar("T")
+from beam_correl.read.recipe import Recipe, Sniffer
+from beam_correl.read.times import DateOrderError, joined, order_shown_by
 
 _MAX_FIELDS = 32  # a file with more columns than this is not taken to hold one stream
 
+_Found = tuple[RawTable, dict[str, str]]  # a table, and the constant columns that its file's path adds
+
 
 class Inputs:
-    """Files, or one table in memory. Opening it looks at the first rows alone."""
+    """Files, or one table in memory. Opening it looks at the first rows alone, unless they leave a doubt."""
 
-    def __init__(self, items: Sequence[File | RawTable], options: ReadOptions) -> None:
+    def __init__(
+        self, items: Sequence[File | RawTable], options: ReadOptions, earlier: Recipe | None
+    ) -> None:
         self.items, self.options, self.notes = items, options, Notes()
-        self.times = TimeReader(options.time_format)
-        self._footers = Footers()
-        self._layouts: dict[frozenset[str], Layout] = {}
+        self._sniffer, self._footers = Sniffer(options, earlier, self.notes), Footers()
         files = [item for item in items if isinstance(item, File)]
         self._file_names = stream_names(files)
         # A folder that is the same for every file says nothing about any of them, unless an option names it.
@@ -46,116 +46,130 @@ class Inputs:
             *options.stream_column,
             *filter(None, [options.group_column, options.time_column]),
         }
+        self.recipe = self._first_recipe()
 
-        self.layout = self._first_layout()
-
-    def tables(self, items: Sequence[File | RawTable] | None = None) -> Iterator[tuple[RawTable, Extractor]]:
-        for item in self.items if items is None else items:
-            is_empty = True
-            for source in self._sources(item):
-                is_empty = False
-                with reading(source.name):
-                    extractor = self._extractor(item, source)
-                yield source, extractor
-            if is_empty:
-                self.notes.add("empty", f"Skipped {item.name}, which has no rows of data.")
+    def tables(
+        self, items: Sequence[File | RawTable] | None = None, options: ReadOptions | None = None
+    ) -> Iterator[tuple[RawTable, Decoder]]:
+        for table, constants in self._found(self.items if items is None else items):
+            with reading(table.name):
+                recipe = self._recipe(table, constants)
+            yield table, Decoder(recipe, options or self.options, constants, self.notes)
 
     def close(self) -> None:
         self._footers.close()
 
-    def _sources(self, item: File | RawTable) -> Iterable[RawTable]:
-        return (
-            read_tables_of(item, self.options, self._footers, self.notes)
-            if isinstance(item, File)
-            else [item]
-        )
+    def _found(self, items: Iterable[File | RawTable]) -> Iterator[_Found]:
+        for item in items:
+            if isinstance(item, RawTable):
+                yield item, {FILE: item.name}
+                continue
+            table = None
+            for table in tables_in(item, self.options, self._footers, self.notes):
+                keys = self._folder_keys.difference(table.columns) if self._folder_keys else ()
+                constants = {key: text for key, text in item.partitions().items() if key in keys}
+                yield table, constants | {FILE: self._file_names[item]}
+            if table is None:
+                self.notes.add("empty", f"Skipped {item.name}, which has no rows of data.")
 
-    def _extractor(self, item: File | RawTable, source: RawTable) -> Extractor:
-        constants = {FILE: source.name}
-        if isinstance(item, File):
-            keys = self._folder_keys.difference(source.columns) if self._folder_keys else ()
-            constants = {key: text for key, text in item.partitions().items() if key in keys}
-            constants[FILE] = self._file_names[item]
-        numbers = NumberReader(self.options)
-        # Tables with the same columns, in whatever order, get the same layout and so the same stream names.
-        shape = frozenset([*source.columns, *constants])
-        if shape not in self._layouts or len(shape) < len(source.columns) + len(constants):
-            self._layouts[shape] = find_layout(Columns(source, constants, numbers), self.options, self.notes)
-        layout = self._layouts[shape]
+    def _recipe(self, table: RawTable, constants: dict[str, str]) -> Recipe:
+        layout = self._sniffer.layout(table, constants)
         if not layout.times and layout.name not in ("transposed", "files") and len(self.items) > 1:
             raise InputError(
-                f"{source.name} has no time column to put it in order. Name it with --time-column."
+                f"{table.name} has no time column to put it in order. Name it with `time_column`."
             )
-        return Extractor(layout, constants, self.options, self.times, numbers, self.notes, source.name)
+        with suppress(DateOrderError):
+            return self._sniffer.recipe(table, constants)
+        self._sniffer.times = replace(self._sniffer.times, order=order_shown_by(self._every_time())[0])
+        return self._sniffer.recipe(table, constants)
 
-    def _first_layout(self) -> Layout:
-        """Also learns the clock, and checks --from and --until against it."""
-        for source, extractor in self.tables():
-            layout = extractor.layout
-            with reading(source.name):
-                sample = source.sample(extractor.stored(layout.times) or source.columns[:1])
-                times = self.with_date_order(partial(extractor.times, extractor.with_constants(sample)))
-            if self.times.clock or not layout.times:
-                extractor.in_period(times)
-                return layout
-            for _ in extractor.pieces(_sample(source, extractor)):  # says what is wrong with the times
-                pass
+    def _every_time(self) -> Iterator[str]:
+        """As text. Where the first dates may have either the day or the month first, the whole archive decides."""
+        for table, constants in self._found(self.items):
+            layout = self._sniffer.layout(table, constants)
+            yield from layout.values if layout.name == "transposed" else ()
+            with reading(table.name):
+                stored = [name for name in layout.times if name not in constants]
+                for chunk in table.chunks(stored, [], layout.values, NumberForm()) if layout.times else ():
+                    yield from arrow.distinct(joined(chunk.with_constants(constants).table, layout.times))[1]
+
+    def _first_recipe(self) -> Recipe:
+        """Also checks `start` and `until` against its clock."""
+        for table, decoder in self.tables():
+            if decoder.recipe.times.clock or not decoder.layout.times:
+                decoder.in_period(np.empty(0, np.int64))
+                return decoder.recipe
+            with reading(table.name):
+                list(decoder.decode(_sample(table, decoder)))  # says what is wrong with the times
         others = ", nor in the other files" if self.items[1:] else ""
         raise InputError(f"There are no rows of data in {self.items[0].name}{others}.")
 
-    def with_date_order(self, read: Callable[[], T]) -> T:
-        """Call `read`. If its dates may have either the day or the month first, the whole archive decides."""
-        with suppress(UnknownDateOrder):
-            return read()
-        for source, extractor in self.tables():
-            layout = extractor.layout
-            if layout.name == "transposed":
-                self.times.settle_order(layout.values)
-            with reading(source.name):
-                for chunk in chunks(source, extractor):
-                    if layout.times:
-                        texts = joined(extractor.with_constants(chunk).table, layout.times)
-                        self.times.settle_order(arrow.distinct(texts)[1])
-                    if self.times.order:
-                        return read()
-        return read()
-
-    def pieces(self, extractor: Extractor, chunk: Chunk) -> list[tuple[str | None, Piece]]:
-        return self.with_date_order(lambda: list(extractor.pieces(chunk)))
-
     def hold_one_stream_each(self) -> bool:
-        """Whether the files, though their columns have the same names, hold different streams."""
-        if self.layout.name == "transposed" or self.layout.group or len(self.layout.values) > _MAX_FIELDS:
+        """Whether the files, though their columns have the same names, hold different streams.
+
+        It is judged by the first rows of a few of them, read as if their columns named the streams.
+        """
+        layout, samples = self.recipe.layout, list[Rows]()
+        if layout.name == "transposed" or layout.group or len(layout.values) > _MAX_FIELDS:
             return False
-        samples = []
         for item in dict.fromkeys([*self.items[:3], self.items[-1]]):
-            for source, extractor in islice(self.tables([item]), 1):
-                extractor.options = replace(self.options, start=None, until=None)
-                with reading(source.name):
-                    pieces = self.pieces(extractor, _sample(source, extractor))
-                if not pieces or (extractor.layout.keys and len(pieces[0][1].streams) > 1):
+            for table, decoder in islice(
+                self.tables([item], replace(self.options, start=None, until=None)), 1
+            ):
+                with reading(table.name):
+                    first = next(decoder.decode(_sample(table, decoder)), None)
+                if first is None or (
+                    decoder.layout.keys and len(first[1].streams) > len(decoder.layout.names)
+                ):
                     return False
-                piece = pieces[0][1]
-                samples.append(piece if isinstance(piece, Points) else Points.of(piece))
-        return hold_different_streams([sample for sample in samples if len(sample)])
+                samples += filter(len, [first[1].rows()])
+        names = {sample.streams for sample in samples}
+        return len(names) == 1 and any(_clash(a, b) for a, b in combinations(samples, 2))
 
 
-def open_files(files: Sequence[File], options: ReadOptions) -> Inputs:
+def open_files(files: Sequence[File], options: ReadOptions, earlier: Recipe | None) -> Inputs:
+    if earlier and earlier.layout.name == "files" and not options.layout:  # a day's rows may not show it
+        with suppress(InputError):
+            if (
+                as_before := Inputs(files, replace(options, layout="files"), earlier)
+            ).recipe.layout is earlier.layout:
+                return as_before
     if len(files) > 1 and not (options.layout or options.stream_column):
         # Which streams are wanted cannot be told until their names are known.
-        trial = Inputs(files, replace(options, include=()))
+        trial = Inputs(files, replace(options, include=()), earlier)
         if trial.hold_one_stream_each():
             options = replace(options, layout="files")
         elif not options.include:
             return trial
-    return Inputs(files, options)
+    return Inputs(files, options, earlier)
 
 
-def chunks(source: RawTable, extractor: Extractor) -> Iterator[Chunk]:
-    layout, stored = extractor.layout, extractor.stored
-    return source.chunks(stored(layout.times), stored(layout.labels), layout.values, extractor.numbers)
+def _sample(table: RawTable, decoder: Decoder) -> Chunk:
+    layout = decoder.layout
+    return table.sample(decoder.stored([*layout.times, *layout.labels, *layout.present(table.columns)[0]]))
 
 
-def _sample(source: RawTable, extractor: Extractor) -> Chunk:
-    layout = extractor.layout
-    return source.sample(extractor.stored([*layout.times, *layout.labels, *layout.values]))
+def _clash(a: Rows, b: Rows) -> bool:
+    ticks_a, ticks_b = np.unique(a.times), np.unique(b.times)
+    overlap = int(min(ticks_a[-1], ticks_b[-1])) - int(max(ticks_a[0], ticks_b[0]))
+    shortest = min(int(ticks[-1]) - int(ticks[0]) for ticks in (ticks_a, ticks_b))
+    if overlap <= 0 or 2 * overlap < shortest:
+        return False
+    first, second = _cells(a), _cells(b)
+    shared = first.keys() & second.keys()
+    if 4 * len(shared) >= min(len(first), len(second)):  # a second export would repeat the values
+        return 2 * sum(first[cell] != second[cell] for cell in shared) > len(shared)
+    # The rows of one table, dealt into several files, fit together; devices on their own clocks do not.
+    apart = min(_regularity(ticks_a), _regularity(ticks_b))
+    return len(a.streams) == 1 or apart > max(0.8, _regularity(np.union1d(ticks_a, ticks_b)) + 0.2)
+
+
+def _cells(rows: Rows) -> dict[tuple[int, str], float]:
+    streams = (rows.streams[code] for code in rows.codes.tolist())
+    return dict(zip(zip(rows.times.tolist(), streams, strict=True), rows.values.tolist(), strict=True))
+
+
+def _regularity(ticks: Ints) -> float:
+    """The share of steps that are near the usual one."""
+    steps = np.diff(ticks)
+    return float(np.mean(np.abs(steps - np.median(steps)) <= 0.1 * np.median(steps)))

@@ -1,8 +1,13 @@
 """Which columns are times, which name streams and which hold values."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
+import numpy as np
+
+from beam_correl.core.block import select
 from beam_correl.core.errors import InputError
 from beam_correl.core.text import Notes, listed, quoted
 from beam_correl.read.columns import Columns, Kind, is_unnamed, is_usual_time, levels, plain
@@ -39,32 +44,65 @@ class Layout:
     times: tuple[str, ...]  # none if rows are numbered, or if the value columns' names are the times
     keys: tuple[str, ...]
     group: str | None
-    values: list[str]
+    values: tuple[str, ...]
     names: tuple[str, ...]
-    unproven: frozenset[str]  # value columns whose first cells are all gaps, and that may yet hold text
+    unproven: tuple[str, ...] = ()  # value columns whose first cells are all gaps, and that may yet hold text
+    ignored: tuple[str, ...] = ()  # columns of numbers that are no streams, such as row numbers
+    skipped: tuple[str, ...] = ()  # other columns without a role, such as comments
 
     @property
     def labels(self) -> list[str]:
         return list(dict.fromkeys([*self.keys, *filter(None, [self.group])]))
+
+    @cached_property
+    def columns(self) -> frozenset[str]:
+        return frozenset([*self.times, *self.labels, *self.values, *self.ignored])
+
+    def fits(self, columns: Iterable[str]) -> bool:
+        """Whether a table with these columns is more of the same."""
+        needed = {*self.times, *self.labels, *(() if self.name == "wide" else self.values)}
+        given, known = set(columns), self.columns.union(self.skipped, [FILE])
+        return bool(self.times) and needed <= given <= known and not given.isdisjoint(self.values)
+
+    def present(self, columns: Sequence[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """`values` and `names`, less any that a table with these columns lacks."""
+        if (known := set(columns)).issuperset(self.values):
+            return self.values, self.names
+        is_present = np.array([name in known for name in self.values])
+        return select(self.values, is_present), select(self.names, is_present)
 
 
 def find_layout(columns: Columns, options: ReadOptions, notes: Notes) -> Layout:
     return _Finder(columns, options, notes).layout()
 
 
+def with_new_streams(layout: Layout, new: Columns, options: ReadOptions) -> Layout:
+    """In wide messages, a field that the first ones lacked becomes a stream when it first holds a number."""
+    added = {
+        name: name
+        for name in new.of(Kind.NUMBER)
+        if not is_unnamed(name) and options.keeps(name) and matches(name, (options.value_column or "*",))
+    }
+    if not added:
+        return layout
+    named = dict(zip(layout.values, layout.names, strict=True)) | added
+    values = tuple(sorted(named, key=named.__getitem__))
+    return replace(layout, values=values, names=tuple(named[column] for column in values))
+
+
 def too_many_streams(where: str) -> InputError:
     return InputError(
-        f"{where} takes the input past the limit of {MAX_STREAMS:,} streams. Choose some with --include, or "
-        "check with --stream-column that the right column names them."
+        f"{where} takes the input past the limit of {MAX_STREAMS:,} streams. Choose some with `include`, or "
+        "check with `stream_column` that the right column names them."
     )
 
 
 class _Finder:
     def __init__(self, columns: Columns, options: ReadOptions, notes: Notes) -> None:
         self.columns, self.options, self.notes = columns, options, notes
-        self.where = columns.source.name
-        self.group = options.group_column and columns.find(options.group_column, "--group-column")
-        self.given_keys = [columns.find(name, "--stream-column") for name in options.stream_column]
+        self.where = columns.table.name
+        self.group = options.group_column and columns.find(options.group_column, "`group_column`")
+        self.given_keys = [columns.find(name, "`stream_column`") for name in options.stream_column]
         self.free = dict(columns.kinds)  # the columns that have no role yet
         self._take(self.group, *self.given_keys)
         if "_value" in self.free:
@@ -74,7 +112,7 @@ class _Finder:
         times = (
             () if self.options.layout == "transposed" else self.columns.named_time(self.options.time_column)
         )
-        first = self.columns.source.columns[0]
+        first = self.columns.table.columns[0]
         if self.options.layout == "transposed" or (
             not self.options.layout and (not times or times[0] != first)
         ):
@@ -90,14 +128,14 @@ class _Finder:
             if self._free(Kind.TEXT) or self.given_keys:
                 raise InputError(
                     f"{self.where} has no column of times that can be recognised among "
-                    f"{listed(self.columns.source.columns)}. Name it with --time-column."
+                    f"{listed(self.columns.table.columns)}. Name it with `time_column`."
                 )
             self.notes.add("no times", f"{self.where} has no time column, so its rows are ticks 0, 1, 2, ...")
         if self.options.layout == "files":
             return self._finish("files", [FILE, *self.given_keys])
         keys = [] if self.options.layout == "wide" else self.given_keys or self._guess_keys()
         if self.options.layout == "long" and not keys:
-            raise InputError(f"No column of {self.where} names streams. Give --stream-column.")
+            raise InputError(f"No column of {self.where} names streams. Give `stream_column`.")
         return self._finish("long" if keys else "wide", keys)
 
     def _take(self, *names: str | None) -> None:
@@ -134,17 +172,17 @@ class _Finder:
 
     def _transposed(self, dated: list[str]) -> Layout:
         if not dated:
-            raise InputError(f"--layout transposed: no column of {self.where} is named by a time.")
+            raise InputError(f"`layout='transposed'`: no column of {self.where} is named by a time.")
         self._take(*dated)
         texts = self._free(Kind.TEXT)
         names = [name for name in texts if _WHOLE_NAME.fullmatch(plain(name))][:1]
         is_whole = names and len(set(self.columns.cells(names[0]))) == len(self.columns.cells(names[0]))
         keys = self.given_keys or (names if is_whole else texts) or self._free(Kind.NUMBER)[:1]
         if not keys:
-            raise InputError(f"No column of {self.where} names its rows. Give --stream-column.")
+            raise InputError(f"No column of {self.where} names its rows. Give `stream_column`.")
         self._take(*keys)
         self._note_skipped([name for name in self.free if not is_unnamed(name)], "are not times")
-        return Layout("transposed", (), tuple(keys), self.group, dated, ("",), frozenset())
+        return Layout("transposed", (), tuple(keys), self.group, tuple(dated), ("",))
 
     def _repeats(self, keys: list[str]) -> float:
         """The share of the first rows that repeat another's time and keys."""
@@ -180,7 +218,7 @@ class _Finder:
         is_long = has_one_value or self._repeats([]) > max(0.2, 2 * self._repeats(keys))
         for name in (name for name in keys if _KEY.fullmatch(plain(name))):
             different = len(set(columns.cells(name)))
-            may_vary = name in folders or not columns.source.is_small  # in a file sorted by stream
+            may_vary = name in folders or not columns.table.is_small  # in a file sorted by stream
             is_long = (
                 is_long or 1 < different < 0.9 * len(columns.cells(name)) or (different == 1 and may_vary)
             )
@@ -190,7 +228,7 @@ class _Finder:
                     self.free[name] = Kind.TEXT
             return []
         if len(keys) > 1:
-            self.notes.add("keys", f"Streams are named by {listed(keys)}; --stream-column chooses others.")
+            self.notes.add("keys", f"Streams are named by {listed(keys)}; `stream_column` chooses others.")
         return keys
 
     def _is_numbered_key(self, name: str) -> bool:
@@ -214,7 +252,7 @@ class _Finder:
         named = self._choose_wide() if layout == "wide" else self._choose_values(layout)
         if not named:
             raise InputError(
-                f"{self.where} has no column of numbers to read among {listed(self.columns.source.columns)}."
+                f"{self.where} has no column of numbers to read among {listed(self.columns.table.columns)}."
             )
         self._take(*named)
         self._note_skipped(self._free(Kind.TEXT, Kind.DATE, Kind.OTHER), "hold text or labels")
@@ -224,12 +262,15 @@ class _Finder:
             named = {column: name for column, name in named.items() if options.keeps(name)}
         if len(named) > MAX_STREAMS:
             raise too_many_streams(self.where)
-        values = sorted(named, key=named.__getitem__)
+        values = tuple(sorted(named, key=named.__getitem__))
         names = tuple(named[column] for column in values)
-        unproven = frozenset(
-            name for name in self.columns.of(Kind.EMPTY) if layout == "wide" and name in named
+        unproven = tuple(name for name in self.columns.of(Kind.EMPTY) if layout == "wide" and name in named)
+        used = {*self.times, *keys, self.group, *values}
+        ignored = tuple(name for name in self.columns.of(Kind.NUMBER) if name not in used)
+        skipped = tuple(
+            name for name, kind in self.columns.kinds.items() if kind is not Kind.NUMBER and name not in used
         )
-        return Layout(layout, self.times, tuple(keys), self.group, values, names, unproven)
+        return Layout(layout, self.times, tuple(keys), self.group, values, names, unproven, ignored, skipped)
 
     def _choose_wide(self) -> dict[str, str]:
         """Each value column with its stream's name."""
@@ -248,8 +289,8 @@ class _Finder:
         if not chosen:
             choices = " or ".join(listed(list(dict.fromkeys(level)), 6) for level in by_level)
             raise InputError(
-                f"{self.where} has several fields for each stream. Choose one with --value-column "
-                f"({choices}), or read them all with --value-column '*'."
+                f"{self.where} has several fields for each stream. Choose one with `value_column` "
+                f"({choices}), or read them all with `value_column='*'`."
             )
         return chosen
 
@@ -264,16 +305,16 @@ class _Finder:
                 holds = "holds one stream" if layout == "files" else "names a stream in each row"
                 raise InputError(
                     f"{self.where} {holds}, and has several columns of numbers: {listed(chosen)}. Choose "
-                    "one with --value-column, or read them all with --value-column '*'. If each of these "
-                    "columns is one stream, give --layout wide."
+                    "one with `value_column`, or read them all with `value_column='*'`. If each of these "
+                    "columns is one stream, give `layout='wide'`."
                 )
         return {name: name if len(chosen) > 1 else "" for name in chosen}
 
     def _matching(self, pattern: str, numbers: list[str]) -> list[str]:
         found = [pattern] if pattern in self.free else [name for name in numbers if matches(name, (pattern,))]
-        found = found or [self.columns.find(pattern, "--value-column")]
+        found = found or [self.columns.find(pattern, "`value_column`")]
         if found[0] not in self.free:
-            raise InputError(f"--value-column {quoted(pattern)} already has another use in {self.where}.")
+            raise InputError(f"`value_column` {quoted(pattern)} already has another use in {self.where}.")
         return found
 
     def _note_skipped(self, names: list[str], reason: str) -> None:

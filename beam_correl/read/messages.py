@@ -3,50 +3,48 @@
 Messages are parsed many at a time. Only when that fails are they looked at apart, to find the bad ones.
 """
 
-import copy
-import csv
-import json
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
-import pyarrow.json
 
-from beam_correl.core.arrays import Flags, Ints
-from beam_correl.core.block import Batch, Block, Rows, positions, tick_starts
+from beam_correl.core import arrow
+from beam_correl.core.block import Batch, Block, Group
 from beam_correl.core.errors import InputError
-from beam_correl.core.text import Notes, quoted
-from beam_correl.read import arrow
-from beam_correl.read.columns import Columns, is_unnamed
-from beam_correl.read.decode import Extractor, is_invalid, label_codes, stream_name
-from beam_correl.read.formats.json_text import tabulate
-from beam_correl.read.formats.table import ArrowTable, Chunk
-from beam_correl.read.layout import Layout, find_layout
-from beam_correl.read.numbers import NumberReader, is_number
-from beam_correl.read.options import ReadOptions, matches
-from beam_correl.read.times import TimeReader
+from beam_correl.core.text import quoted
+from beam_correl.read.columns import Columns
+from beam_correl.read.decode import Decoder
+from beam_correl.read.formats.delimited import Dialect
+from beam_correl.read.formats.json_text import parse_messages
+from beam_correl.read.formats.table import SAMPLE_ROWS, ArrowTable, Chunk
+from beam_correl.read.layout import with_new_streams
+from beam_correl.read.options import DoubtError, ReadOptions
+from beam_correl.read.recipe import Recipe, Sniffer
+from beam_correl.read.times import TimeForm
 from beam_correl.ticks.sequencer import Rejected
 
 _WHERE = "the record"
 _LONGEST_RECORD = 100_000  # characters that the `rejected` table keeps
-_SAMPLE = 2_000
+_FEWEST_TO_SNIFF = 3  # waiting for them delays nothing, as no window has fewer ticks
+
+Lane = str | None  # a part of the input with an order of its own; None if there is only one
 
 
-@dataclass(frozen=True)
-class Header:
-    """Makes messages lines of CSV."""
+@dataclass(frozen=True, eq=False)
+class Messages:
+    """Consecutive ones of one lane."""
 
-    columns: tuple[str, ...]
-    delimiter: str
+    texts: list[bytes]
+    lane: Lane = None
+    dialect: Dialect | None = None  # if they are lines of CSV
 
 
 @dataclass(eq=False)
 class Parsed:
-    batches: list[tuple[str | None, Batch]] = field(default_factory=list)  # times in order of arrival
+    lane: Lane = None
+    batches: list[tuple[Group, Batch]] = field(default_factory=list)
     rejected: list[Rejected] = field(default_factory=list)
 
     def reject(self, message: bytes, problem: object) -> None:
@@ -55,212 +53,145 @@ class Parsed:
         self.rejected.append(Rejected(text, reason))
 
 
-@dataclass(eq=False)
-class Learned:
-    """What the first good messages showed. It holds for the rest, also after a restart."""
-
-    layout: Layout | None = None
-    times: dict[str, object] = field(default_factory=dict)
-
-
 class MessageReader:
-    def __init__(self, options: ReadOptions, learned: Learned | None = None) -> None:
-        self._options, self._layout = options, learned.layout if learned else None
-        self._times, self._numbers = TimeReader(options.time_format), NumberReader(options)
-        vars(self._times).update(learned.times if learned else {})
+    """Reads one source. It never raises for a bad message, and passes over blank ones.
 
-    def learned(self) -> Learned:
-        layout = self._layout and replace(self._layout, unproven=())  # type: ignore[arg-type]  # a set is not stored
-        return Learned(layout, {n: getattr(self._times, n) for n in ("clock", "order", "number_format")})
+    Messages wait in `unread` until they show a recipe, as the first rows of a file would: `1.200` or `01/02/2024`
+    means nothing until another value tells how it is written. `earlier` is the recipe of a run before this one.
+    """
 
-    def read(self, messages: Sequence[bytes], header: Header | None = None) -> Parsed:
-        """Never raises for a bad message. Blank ones are passed over."""
-        parsed, messages = Parsed(), [message for message in messages if message and not message.isspace()]
-        if messages:
-            good, table = self._csv(messages, header, parsed) if header else _json(messages, parsed)
-            if good:
-                self._read_table(table, good, parsed)
+    def __init__(
+        self, options: ReadOptions, earlier: Recipe | None = None, unread: Sequence[Messages] = ()
+    ) -> None:
+        self._options, self._earlier, self.unread = options, earlier, list(unread)
+        self.recipe: Recipe | None = None
+        self.doubt: str | None = None  # why messages are waiting, if an option would settle it
+        self._decoder: Decoder | None = None
+
+    def adopt(self, recipe: Recipe) -> None:
+        if recipe.given is None:  # format 1 kept only what the options did not say
+            pattern = TimeForm.given(self._options.time_format).pattern
+            recipe = replace(
+                recipe, times=replace(recipe.times, pattern=pattern), decimal=self._options.decimal
+            )
+        self.recipe, self._decoder, self.doubt = recipe, Decoder(recipe, self._options), None
+
+    def read(self, messages: Messages | None = None, *, wait: bool = True) -> list[Parsed]:
+        """Those of these messages, and of the waiting ones, that can now be read. Without `wait`, all of them."""
+        if messages and (texts := [text for text in messages.texts if text and not text.isspace()]):
+            last = self.unread[-1] if self.unread else None
+            if last and (last.lane, last.dialect) == (messages.lane, messages.dialect):
+                texts = self.unread.pop().texts + texts
+            self.unread.append(replace(messages, texts=texts))
+        wait &= sum(len(some.texts) for some in self.unread) < SAMPLE_ROWS
+        read: list[Parsed] = []
+        with suppress(DoubtError):
+            while self.unread and (self._decoder or self._sniff(wait)):
+                read.append(self._read(self.unread[0], wait))
+                del self.unread[0]
+        return read
+
+    def _read(self, messages: Messages, wait: bool) -> Parsed:
+        parsed = Parsed(messages.lane)
+        texts, table = self._table(messages, parsed)
+        if texts:
+            self._decode(table, texts, messages.dialect, parsed, wait)
         return parsed
 
-    def _csv(self, lines: list[bytes], header: Header, parsed: Parsed) -> tuple[list[bytes], pa.Table]:
-        names, layout = list(header.columns), self._layout
-        if layout and self._numbers.mark != "comma" and header.delimiter != ";":
-            types = dict.fromkeys(names, pa.string()) | dict.fromkeys(layout.values, pa.float64())
-            data = b"\n".join(lines)
-            with suppress(pa.ArrowInvalid):
-                table = pyarrow.csv.read_csv(
-                    pa.py_buffer(data),
-                    pyarrow.csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
-                    pyarrow.csv.ParseOptions(delimiter=header.delimiter),
-                    pyarrow.csv.ConvertOptions(column_types=types, null_values=self._numbers.spellings),
-                )
-                if len(table) == len(lines):
-                    return lines, table
-        good, rows = [], []
-        for line in lines:
-            try:
-                row = next(csv.reader([line.decode()], delimiter=header.delimiter, skipinitialspace=True))
-                if len(row) != len(names):
-                    raise ValueError(f"it has {len(row)} fields, but the header has {len(names)}")
-            except (ValueError, csv.Error) as error:
-                parsed.reject(line, error)
-            else:
-                good.append(line)
-                rows.append(row)
-        columns = [arrow.from_texts([row[i] for row in rows]) for i in range(len(names))]
-        return good, pa.Table.from_arrays(columns, names)
+    def _table(self, messages: Messages, parsed: Parsed) -> tuple[list[bytes], pa.Table]:
+        """The messages that are well formed, and a table with a row for each."""
+        if messages.dialect is None:
+            return parse_messages(messages.texts, parsed.reject)
+        values, numbers = (
+            (self._decoder.layout.values, self._decoder.numbers) if self._decoder else ((), None)
+        )
+        return messages.dialect.parse_messages(messages.texts, values, numbers, parsed.reject)
 
-    def _read_table(self, table: pa.Table, messages: list[bytes], parsed: Parsed) -> None:
-        """Halve a table that cannot be read, until the messages at fault stand alone."""
-        before = self._layout, copy.copy(self._times), copy.copy(self._numbers)
+    def _sniff(self, wait: bool) -> bool:
+        """Find the recipe from the waiting messages. Returns whether they can be read now, for good or ill."""
+        dialect = self.unread[0].dialect
+        texts = [text for some in self.unread if some.dialect == dialect for text in some.texts][:SAMPLE_ROWS]
+        good, table = self._table(Messages(texts, None, dialect), Parsed())
+        is_enough = sum(len(some.texts) for some in self.unread) - len(texts) + len(good) >= _FEWEST_TO_SNIFF
+        if (
+            good
+            and wait
+            and not (
+                is_enough or self.recipe or (self._earlier and self._earlier.layout.fits(table.column_names))
+            )
+        ):
+            return False
         try:
-            batches, problems = self._extract(Chunk(table, lambda _: _WHERE))
-        except (InputError, pa.ArrowException, OverflowError) as error:
-            batches, problems = [], {0: str(error).removeprefix(f"{_WHERE}: ")}
-            if len(messages) > 1:
-                self._layout, self._times, self._numbers = before
-                half = len(messages) // 2
-                self._read_table(table.slice(0, half), messages[:half], parsed)
-                self._read_table(table.slice(half), messages[half:], parsed)
-                return
-        if len(problems) == len(messages):  # nothing is learned from bad messages
-            self._layout, self._times, self._numbers = before
-        parsed.batches += batches
-        for row in sorted(problems):
-            parsed.reject(messages[row], problems[row])
+            self.adopt(self._sniffed(table, dialect))
+        except DoubtError as doubt:
+            self.doubt = str(doubt).removeprefix(f"{_WHERE}: ")
+            return not wait
+        except (InputError, pa.ArrowException, OverflowError):
+            pass  # they are tried in smaller sets, as some may be good
+        return True
 
-    def _extract(self, chunk: Chunk) -> tuple[list[tuple[str | None, Batch]], dict[int, str]]:
-        layout = self._layout = self._layout_for(chunk.table)
-        table, present = chunk.table, set(chunk.table.column_names)
+    def _sniffed(self, table: pa.Table, dialect: Dialect | None) -> Recipe:
+        # A field that few messages have is more likely a mistake than a column of names.
+        usual = [
+            name
+            for name, column in zip(table.column_names, table.columns, strict=True)
+            if dialect or not arrow.is_text(column.type) or 2 * arrow.to_texts(column).count("") <= len(table)
+        ]
+        if not usual or not len(table):
+            raise InputError("it has no fields")
+        sample = ArrowTable(_WHERE, table.select(usual), lambda _: _WHERE)
+        sample.is_small, sample.delimiter = False, dialect.delimiter if dialect else None
+        recipe = Sniffer(self._options, self.recipe or self._earlier).recipe(sample)
+        recipe = replace(recipe, layout=self.recipe.layout) if self.recipe else recipe
+        if not recipe.layout.times or recipe.layout.name not in ("wide", "long"):
+            raise InputError("no field of times can be recognised. Name it with `time_column`")
+        if recipe.times.clock is None:
+            raise InputError("it has no readable time")
+        return recipe
+
+    def _decode(
+        self, table: pa.Table, texts: list[bytes], dialect: Dialect | None, parsed: Parsed, wait: bool
+    ) -> None:
+        """Halve a table that cannot be read, until the messages at fault stand alone."""
+        problems: dict[int, object] = {}
+        try:
+            if self._decoder is None:
+                self.adopt(self._sniffed(table, dialect))
+            parsed.batches += list(self._batches(Chunk(table, lambda _: _WHERE, problems.setdefault)))
+        except (InputError, pa.ArrowException, OverflowError) as error:
+            if wait and isinstance(
+                error, DoubtError
+            ):  # the recipe lacks what these need: sniff them, and more
+                self._decoder = None
+                raise
+            problems = dict.fromkeys(range(len(texts)), str(error).removeprefix(f"{_WHERE}: "))
+            is_of_all = isinstance(error, DoubtError) and self._decoder is None
+            if (half := len(texts) // 2) and not is_of_all:
+                self._decode(table.slice(0, half), texts[:half], dialect, parsed, wait=False)
+                self._decode(table.slice(half), texts[half:], dialect, parsed, wait=False)
+                return
+        for row in sorted(problems):
+            parsed.reject(texts[row], problems[row])
+
+    def _batches(self, chunk: Chunk) -> Iterator[tuple[Group, Batch]]:
+        assert self._decoder
+        recipe, present = self._decoder.recipe, set(chunk.table.column_names)
+        layout = recipe.layout
         for name in (*layout.times, *layout.labels, *(layout.values if layout.keys else ())):
             if name not in present:
                 raise InputError(f"it has no field {quoted(name)}")
-        extractor = Extractor(layout, {}, self._options, self._times, self._numbers, Notes(), _WHERE)
-        times, columns = extractor.times(chunk), [name for name in layout.values if name in present]
-        values = self._numbers.read(chunk, columns)
-        problems = dict.fromkeys(np.flatnonzero(is_invalid(times)).tolist(), "it has no readable time")
-        used = ~is_invalid(times)
-        if not used.any():
-            return [], problems
-        for name in layout.labels:
-            codes, texts = arrow.distinct(table[name])
-            is_blank = np.array([not text.strip() for text in texts])[codes]
-            problems |= dict.fromkeys(np.flatnonzero(is_blank).tolist(), f"it has no field {quoted(name)}")
-            used &= ~is_blank
-        used &= extractor.in_period(times)
-        if layout.keys:
-            codes, keys = label_codes(chunk, layout.keys)
-            names = [stream_name(key, suffix) for key in keys for suffix in layout.names]
-            streams = tuple(sorted(set(filter(self._options.keeps, names))))
-            codes = positions(names, streams).reshape(len(keys), -1)[codes]
-        batches: list[tuple[str | None, Batch]] = []
-        for group, rows in _groups(chunk, layout.group, used):
-            if layout.keys:
-                cells = values.T[rows]
-                keep = np.isfinite(cells) & (codes[rows] >= 0)
-                repeated = np.broadcast_to(times[rows, None], keep.shape)
-                batch = Rows(repeated[keep], codes[rows][keep], cells[keep], streams, extractor.clock)
-                batches.append((group, batch.compact()))
-            elif columns:
-                cells = values[:, rows]
-                cells[np.isinf(cells)] = np.nan
-                batches.append((group, Block(times[rows], tuple(columns), cells, extractor.clock)))
-        return batches, problems
-
-    def _layout_for(self, table: pa.Table) -> Layout:
-        """Roles are found once. In wide messages, a field becomes a stream when it first holds a number."""
-        layout, options = self._layout or self._first_layout(table), self._options
-        taken = {*layout.times, *layout.labels, *layout.values}
-        if len(layout.values) == 1 and not layout.keys and not taken.issuperset(table.column_names):
-            with suppress(InputError):  # the first message may have been a long one without its stream's name
-                again = self._first_layout(table)
-                layout = again if again.keys and again.values == layout.values else layout
-        if layout.keys:
-            return layout
-        new = [
-            name
-            for name in table.column_names
-            if name not in taken
-            and not is_unnamed(name)
-            and options.keeps(name)
-            and matches(name, (options.value_column or "*",))
-            and (arrow.is_numeric(table[name].type) or any(map(is_number, arrow.to_texts(table[name]))))
-        ]
-        return replace(layout, values=sorted([*layout.values, *new])) if new else layout
-
-    def _first_layout(self, table: pa.Table) -> Layout:
-        # A field that few messages have is more likely a mistake than a column of names.
-        sample = table.slice(0, _SAMPLE)
-        usual = [
-            name
-            for name in sample.column_names
-            if arrow.is_numeric(sample[name].type)
-            or 2 * arrow.to_texts(sample[name]).count("") <= len(sample)
-        ]
-        if not usual:
-            raise InputError("it has no fields")
-        source = ArrowTable(_WHERE, sample.select(usual))
-        source.is_small = False
-        layout = find_layout(Columns(source, {}, self._numbers), self._options, Notes())
-        if not layout.times or layout.name not in ("wide", "long"):
-            raise InputError("no field of times can be recognised. Name it with --time-column")
-        return layout if layout.keys else replace(layout, values=[])
+        if not layout.keys and (new := sorted(present - layout.columns)):
+            columns = Columns(ArrowTable(_WHERE, chunk.table.select(new)), {}, self._decoder.numbers)
+            if (wider := with_new_streams(layout, columns, self._options)) is not layout:
+                self.adopt(replace(recipe, layout=wider))
+        for group, batch in self._decoder.decode(chunk):
+            if isinstance(batch, Block):
+                batch.values[np.isinf(batch.values)] = np.nan
+            yield group, batch if isinstance(batch, Block) else batch.compact()
 
 
-def _groups(chunk: Chunk, column: str | None, used: Flags) -> Iterator[tuple[str | None, Ints]]:
-    rows = np.flatnonzero(used)
-    if column is None or not len(rows):
-        yield from [(None, rows)] if len(rows) else []
-        return
-    codes, names = label_codes(chunk, [column])
-    groups = tuple(sorted(set(names)))
-    codes = positions(names, groups)[codes]
-    rows = rows[np.argsort(codes[rows], kind="stable")]
-    for members in np.split(rows, tick_starts(codes[rows])[1:]):
-        yield groups[codes[members[0]]], members
-
-
-def _json(messages: list[bytes], parsed: Parsed) -> tuple[list[bytes], pa.Table]:
-    """The messages that are JSON objects, and a table with a row for each."""
-    if (table := _json_at_once(messages)) is not None:
-        return messages, table
-    good, records = [], []
-    for message in messages:
-        try:
-            record = json.loads(message.decode("utf-8-sig"))
-            if not isinstance(record, dict) or not record:
-                raise ValueError("it is not an object with fields")
-            if re.search(rb"\\u[dD]", message) or message.count(b"{") + message.count(b"[") > 100:
-                json.dumps(
-                    record, ensure_ascii=False, indent=0
-                ).encode()  # half a surrogate pair, or too deep
-        except (ValueError, RecursionError) as error:
-            parsed.reject(message, f"not valid JSON: {getattr(error, 'msg', error)}")
-        else:
-            good.append(message)
-            records.append(record)
-    table = _json_at_once(good) if 0 < len(good) < len(messages) else None
-    return good, tabulate(records, str) if table is None else table
-
-
-def _json_at_once(messages: list[bytes]) -> pa.Table | None:
-    """None if a message is bad or nested, or a field has mixed types."""
-    data = b"\n".join(messages)
-    may_be_nested = data.count(b"{") > len(messages) or b"[" in data
-    if data.count(b"\n{") != len(messages) - 1 or (may_be_nested and re.search(rb":\s*[\[{]", data)):
-        return None
-    with suppress(ValueError, RecursionError, pa.ArrowException):
-        if not isinstance(first := json.loads(messages[0]), dict):
-            return None
-        # Left to itself, Arrow would turn texts into times and drop their zones.
-        texts = pa.schema([(key, pa.string()) for key, value in first.items() if type(value) is str])
-        table = pyarrow.json.read_json(
-            pa.py_buffer(data),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-            pyarrow.json.ParseOptions(explicit_schema=texts),
-        )
-        table.validate(full=True)
-        kinds = set(table.schema.types)
-        if len(table) == len(messages) and not any(map(pa.types.is_timestamp, kinds)):
-            return table.select([*first, *(n for n in table.column_names if n not in first)])
-    return None
+def shows_a_layout(messages: Messages, options: ReadOptions) -> bool:
+    """Whether these have columns of times and of values."""
+    reader = MessageReader(options)
+    reader.read(messages, wait=False)
+    return reader.recipe is not None or reader.doubt is not None

@@ -4,16 +4,17 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
-from beam_correl.core.arrays import Floats
-from beam_correl.core.errors import InputError
+from beam_correl.core import arrow
+from beam_correl.core.arrays import Flags, Floats
 from beam_correl.core.text import quoted
-from beam_correl.read import arrow
 from beam_correl.read.formats.table import Chunk
-from beam_correl.read.options import ReadOptions
+from beam_correl.read.options import DoubtError
 
 MISSING = (
     *("", ".", "..", "...", "-", "--", "–", "—", "?", ":", "\\N", "NA", "N/A", "N.A.", "<NA>", "ND", "NaN"),
@@ -21,6 +22,7 @@ MISSING = (
     *("#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "Inf", "+Inf", "-Inf", "Infinity", "-Infinity", "∞"),
 )
 _MISSING = frozenset(text.lower() for text in MISSING)
+_ENOUGH_VOTES = 100
 
 
 def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -56,80 +58,88 @@ def is_missing(text: str) -> bool:
     return text.strip().lower() in _MISSING
 
 
-class NumberReader:
-    """Reads the values of one table, and remembers its decimal mark once a cell has shown it."""
+@dataclass(frozen=True)
+class NumberForm:
+    """How a table's values are written. Without a `mark`, each chunk is judged by itself."""
 
-    def __init__(self, options: ReadOptions) -> None:
-        self.mark = options.decimal
-        self.spellings = [*MISSING, *(text.lower() for text in MISSING), *options.missing]
-        self._missing = _MISSING | {text.strip().lower() for text in options.missing}
-        sentinels = [parse_number(text, "comma" if "," in text else "point") for text in options.missing]
-        numbers = [number for number in sentinels if number is not None]
+    mark: str | None = None
+    missing: tuple[str, ...] = ()  # the user's own spellings of a gap
+    doubts_points: bool = False  # among semicolons, 1.234 is as unclear as 1,234 is anywhere
+
+    @cached_property
+    def spellings(self) -> list[str]:
+        return [*MISSING, *_MISSING, *self.missing]
+
+    @cached_property
+    def _gaps(self) -> frozenset[str]:
+        return _MISSING | {text.strip().lower() for text in self.missing}
+
+    @cached_property
+    def _sentinels(self) -> set[float]:
+        parsed = (parse_number(text, "comma" if "," in text else "point") for text in self.missing)
+        numbers = [number for number in parsed if number is not None]
         with np.errstate(over="ignore"):  # a float32 column holds the sentinel rounded
-            self._sentinels = {*numbers, *np.array(numbers, np.float32).tolist()}
+            return {*numbers, *np.array(numbers, np.float32).tolist()}
 
     def is_gap(self, text: str) -> bool:
-        return text.strip().lower() in self._missing
+        return text.strip().lower() in self._gaps
 
-    def settle_mark(self, cells: Iterable[str], where: str, points_are_doubtful: bool = False) -> None:
-        """Learn the decimal mark. 1,234 alone cannot tell, and nor can 1.234 in a file with semicolons."""
+    def mark_shown_by(self, cells: Iterable[str], where: str, otherwise: str | None = None) -> str | None:
+        """The decimal mark, by a vote of the cells that can be read in only one way."""
         if self.mark:
-            return
+            return self.mark
         votes, doubtful = dict.fromkeys(_PATTERNS, 0), None
         for cell in cells:
             if ("," in cell or "." in cell) and not self.is_gap(cell):
                 marks = [mark for mark in _PATTERNS if parse_number(cell, mark) is not None]
                 if len(marks) == 1:
                     votes[marks[0]] += 1
-                    if votes[marks[0]] == 100:
+                    if votes[marks[0]] == _ENOUGH_VOTES:
                         break
-                elif marks and (points_are_doubtful or "," in cell):
+                elif marks and (self.doubts_points or "," in cell):
                     doubtful = doubtful or cell
         if any(votes.values()):
-            self.mark = max(votes, key=votes.__getitem__)
-        elif doubtful:
-            raise InputError(
+            return max(votes, key=votes.__getitem__)
+        if doubtful and not otherwise:
+            raise DoubtError(
                 f"{where}: {quoted(doubtful)} may have a decimal mark or a thousands mark. "
-                "Give --decimal point or --decimal comma."
+                "Give `decimal='point'` or `decimal='comma'`."
             )
+        return otherwise
 
-    def read(self, chunk: Chunk, columns: Sequence[str], out: Floats | None = None) -> Floats:
-        """A row of values for each column, with NaN for gaps."""
+    def read(self, chunk: Chunk, columns: Sequence[str], out: Floats | None = None) -> tuple[Floats, Flags]:
+        """A row of values for each column, with NaN for gaps; and which of the chunk's rows could be read."""
         table = chunk.table if chunk.table.column_names == list(columns) else chunk.table.select(columns)
-        values = np.empty((len(columns), len(table))) if out is None else out
-        if not values.size:
-            return values
+        values = np.empty((len(columns), len(chunk.table))) if out is None else out
+        is_read = np.ones(len(chunk.table), bool)
         try:
             first = 0
-            for batch in table.to_batches():
-                if len(batch):
-                    tensor = batch.to_tensor(null_to_nan=True, row_major=False)
-                    values[:, first : first + len(batch)] = np.asarray(tensor).T
-                    first += len(batch)
+            for batch in filter(len, table.to_batches() if values.size else ()):
+                tensor = batch.to_tensor(null_to_nan=True, row_major=False)
+                values[:, first : first + len(batch)] = np.asarray(tensor).T
+                first += len(batch)
         except (pa.ArrowTypeError, pa.ArrowNotImplementedError):  # some column is not plainly numeric
-            self._read_mixed(Chunk(table, chunk.place), values)
+            self._read_mixed(chunk.holding(table), values, is_read)
         for sentinel in self._sentinels:
             values[values == sentinel] = np.nan
-        return values
+        return values, is_read
 
-    def _read_mixed(self, chunk: Chunk, values: Floats) -> None:
+    def _read_mixed(self, chunk: Chunk, values: Floats, is_read: Flags) -> None:
         spelled = {}
         for i, column in enumerate(chunk.table.columns):
             if arrow.is_numeric(column.type) and not pa.types.is_decimal(column.type):
-                floats = arrow.whole(column).cast(pa.float64(), safe=False)
-                values[i] = arrow.to_numpy(floats, np.float64, np.nan)
+                values[i] = arrow.numbers(column.cast(pa.float64(), safe=False))
             else:
                 spelled[i] = arrow.distinct(column)
-        self.settle_mark((text for _, texts in spelled.values() for text in texts), chunk.place(0))
-        mark = self.mark or "point"
+        cells = (text for _, texts in spelled.values() for text in texts)
+        mark = self.mark or self.mark_shown_by(cells, chunk.place(0)) or "point"
         for i, (codes, texts) in spelled.items():
             numbers = [math.nan if self.is_gap(text) else parse_number(text, mark) for text in texts]
-            is_word = np.array([number is None for number in numbers])[codes]
-            if is_word.any():
-                row = int(is_word.argmax())
-                raise InputError(
-                    f"{chunk.place(row)}: {quoted(texts[codes[row]])} in column "
-                    f"{quoted(chunk.table.column_names[i])} is not a number. If it means a gap, give it to "
-                    "--missing; to drop the column, use --exclude."
+            for row in np.flatnonzero(np.array([number is None for number in numbers])[codes]).tolist():
+                is_read[row] = False
+                chunk.refuse(
+                    row,
+                    f"{quoted(texts[codes[row]])} in column {quoted(chunk.table.column_names[i])} is not a "
+                    "number. If it means a gap, give it to `missing`; to drop the column, use `exclude`.",
                 )
             values[i] = np.array(numbers, float)[codes]

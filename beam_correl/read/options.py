@@ -1,13 +1,18 @@
 """What a file cannot tell about itself."""
 
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from fnmatch import fnmatchcase
+from typing import Any
 
 from beam_correl.core.errors import InputError
 from beam_correl.core.options import option
 
 DATE_ORDERS = ("day-first", "month-first")
 NUMBER_FORMATS = ("ticks", "spreadsheet", "s", "ms", "us", "ns")
+
+
+class DoubtError(InputError):
+    """The rows so far can be read in two ways. Later ones may tell which is right, and an option always does."""
 
 
 @dataclass(frozen=True)
@@ -57,14 +62,22 @@ class ReadOptions:
                 object.__setattr__(self, field.name, tuple(map(str, values)))
             elif field.default is None and value is not None:
                 object.__setattr__(self, field.name, str(value))
-        _check("--decimal", self.decimal, ("point", "comma"))
-        _check("--layout", self.layout, ("wide", "long", "transposed", "files"))
+        _check("`decimal`", self.decimal, ("point", "comma"))
+        _check("`layout`", self.layout, ("wide", "long", "transposed", "files"))
         if "%" not in (self.time_format or ""):
-            _check("--time-format", self.time_format, (*DATE_ORDERS, *NUMBER_FORMATS, "a strptime format"))
+            _check("`time_format`", self.time_format, (*DATE_ORDERS, *NUMBER_FORMATS, "a strptime format"))
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError:
-            raise InputError(f"--encoding {self.encoding!r} is unknown. Try cp1252 or utf-16.") from None
+            raise InputError(f"`encoding` {self.encoding!r} is unknown. Try cp1252 or utf-16.") from None
+
+    def shaping(self) -> dict[str, Any]:
+        """Those that were given and that bear on a recipe."""
+        return {
+            name: value
+            for name, value in asdict(self).items()
+            if value and name not in ("start", "until", "keep_last")
+        }
 
     def keeps(self, stream: str) -> bool:
         return (not self.include or matches(stream, self.include)) and not matches(stream, self.exclude)
@@ -74,6 +87,6 @@ def matches(name: str, patterns: tuple[str, ...]) -> bool:
     return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def _check(flag: str, value: str | None, choices: tuple[str, ...]) -> None:
+def _check(name: str, value: str | None, choices: tuple[str, ...]) -> None:
     if value is not None and value not in choices:
-        raise InputError(f"{flag} {value!r} is not one of: {', '.join(choices)}.")
+        raise InputError(f"{name} {value!r} is not one of: {', '.join(choices)}.")

@@ -13,12 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from zlib_ng import zlib_ng
 
+from beam_correl.core.arrow import filtered, numbers
+from beam_correl.core.block import Group
 from beam_correl.core.errors import InputError
 from beam_correl.core.options import flag
 from beam_correl.report.contents import Contents, without_credentials
 from beam_correl.report.timeline import ASSIGNMENT_COLUMNS, GroupTables, Timeline
-from beam_correl.store.checkpoint import Group
-from beam_correl.store.stored import filtered, numbers
 
 GENERATOR = b'<meta name="generator" content="beam-correl report">'
 MOST_BYTES = 10_000_000
@@ -61,7 +61,7 @@ def _by_group(source: Contents, wanted: str | None) -> tuple[dict[Group, GroupTa
         raise NoWindowError("There is no window to report yet: the data does not fill one horizon.")
     if "group" not in windows.column_names:
         if wanted is not None:
-            raise InputError("--group was given, but these results were made without --group-column.")
+            raise InputError("`group` was given, but these results were made without `group_column`.")
         return {None: GroupTables(*tables)}, 1
     groups = sorted({*windows["group"].unique().to_pylist(), *latest["group"].unique().to_pylist()})
     if wanted is not None and wanted not in groups:

@@ -33,8 +33,8 @@ def write_page(location: str, labels: Mapping[str, str] | None = None, group: st
     return (folder / name).location
 
 
-def discard(location: str) -> None:
-    """Also removes what a kill left of them."""
+def discard_report(location: str) -> None:
+    """Call when the tables start to change, so that no page outlives the results that it shows."""
     folder = Folder(location)
     for name in folder.names():
         if name == RECORD or name.startswith(UNFINISHED) or (name in _PAGES and _is_own(folder, name)):

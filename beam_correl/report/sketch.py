@@ -10,7 +10,6 @@ from beam_correl.core.arrays import Floats, Ints
 from beam_correl.core.block import Names, realign, tick_starts
 from beam_correl.core.fold import Snapshot
 from beam_correl.core.options import Options
-from beam_correl.core.parallel import single_threaded_blas
 from beam_correl.model.ccr.forms import Ccr, FactorCcr
 from beam_correl.model.ccr.outline import POINTS_PER_HORIZON
 from beam_correl.model.ccr.profile import Which
@@ -115,8 +114,7 @@ class SketchingModel(CorrelModel):
 
     def _sketched(self, result: WindowResult) -> SketchedResult:
         ccrs, accumulate = list(self.ring.segments.values()), self.options.transform in ("diff", "log-return")
-        with single_threaded_blas():
-            return SketchedResult(**vars(result), sketch=sketch_window(self.window, ccrs, result, accumulate))
+        return SketchedResult(**vars(result), sketch=sketch_window(self.window, ccrs, result, accumulate))
 
 
 def sketch_window(window: Window, ccrs: Sequence[Ccr], result: WindowResult, accumulate: bool) -> Sketch:

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from beam_correl.core.block import Group
 from beam_correl.core.errors import InputError
 from beam_correl.core.fold import Snapshot
 from beam_correl.store.folder import UNFINISHED, Folder
@@ -13,8 +14,6 @@ from beam_correl.store.folder import UNFINISHED, Folder
 HEAD = "checkpoint.bin"
 _PART = "part-"
 _READ_ATTEMPTS = 20
-
-Group = str | None
 
 
 @dataclass(frozen=True, eq=False)

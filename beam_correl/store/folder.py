@@ -2,7 +2,8 @@
 
 import os
 import posixpath
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 from uuid import uuid4
@@ -13,14 +14,15 @@ from pyarrow import fs
 from zlib_ng.zlib_ng import crc32  # the same sums as zlib's, four times as fast
 
 from beam_correl.core.errors import InputError
-from beam_correl.core.paths import resolve
+from beam_correl.core.paths import Location, resolve
 from beam_correl.store import codec
 
 UNFINISHED = ".unfinished-"  # table readers skip names that start with a dot
+_READER_PATIENCE_SECONDS = 30.0 if os.name == "nt" else 0.0
 
 
 class Folder:
-    def __init__(self, location: str | os.PathLike[str]) -> None:
+    def __init__(self, location: Location) -> None:
         self.location = os.fspath(location)
         self._system, self._path = resolve(location)
         self.is_local = isinstance(self._system, fs.LocalFileSystem)
@@ -57,15 +59,16 @@ class Folder:
         try:
             with pa.OSFile(aside, "wb") as stream:
                 yield stream
-                os.fsync(stream.fileno())
-            os.replace(aside, self._at(name))
+            with open(aside, "r+b") as written:
+                os.fsync(written.fileno())
+            _despite_readers(os.replace, aside, self._at(name))
         finally:
             with suppress(FileNotFoundError):
                 os.remove(aside)
 
     def delete(self, name: str) -> None:
         with suppress(FileNotFoundError):
-            self._system.delete_file(self._at(name))
+            _despite_readers(os.remove if self.is_local else self._system.delete_file, self._at(name))
 
     def save(self, name: str, value: Any) -> None:
         """Write a value in the codec's format, followed by a CRC-32."""
@@ -100,3 +103,15 @@ class Folder:
             yield
         finally:
             lock.release()
+
+
+def _despite_readers(change: Callable[..., None], *paths: str) -> None:
+    """Windows neither replaces nor removes a file while a reader has it open."""
+    deadline = time.monotonic() + _READER_PATIENCE_SECONDS
+    while True:
+        try:
+            return change(*paths)
+        except PermissionError:
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(0.05)

@@ -1,5 +1,6 @@
 """Read format 1, which named each class by its import path. Its bytes are laid out as format 2's are."""
 
+from dataclasses import replace
 from typing import Any
 
 from beam_correl.store import schema
@@ -18,7 +19,7 @@ _TAGS = {
     "core.identity:Event": "event",
     "core.model:ModelHead": "model_head",
     "core.model:SegmentCcr": "segment_ccr",
-    "core.ondemand.cutter:CutterState": "cutter",
+    "core.ondemand.cutter:CutterState": "index_segmenter",
     "core.ondemand.model:Entry": "entry",
     "core.results:Assignments": "assignments",
     "core.results:Clusters": "clusters",
@@ -47,10 +48,10 @@ _TAGS = {
     "io.feed:GroupProgress": "group_progress",
     "io.live.files:Place": "bookmark",
     "io.live.lines:TextForm": "text_form",
-    "io.live.messages:Header": "header",
-    "io.live.messages:Learned": "learned",
+    "io.live.messages:Header": "dialect",
+    "io.live.messages:Learned": "recipe",
     "io.live.progress:LiveProgress": "live_progress",
-    "io.ondemand.feed:IndexProgress": "index_progress",
+    "io.ondemand.feed:IndexProgress": "group_progress",
     "io.ondemand.store:Listing": "listing",
     "io.sources.layout:Layout": "layout",
     "records.final:Clustering": "record_clusters",
@@ -66,4 +67,26 @@ def build(name: str, arguments: list[Any], fields: dict[str, Any]) -> Any:
         case "window_result":
             if sketch := fields.pop("sketch"):
                 tag, fields["sketch"] = "sketched_result", sketch
+        case "group_progress" if "cutter" in fields:
+            fields["segmenter"] = fields.pop("cutter")
+        case "group_progress":
+            fields["segmenter"] = replace(fields["segmenter"], starts=tuple(fields.pop("segment_starts")))
+        case "dialect":
+            fields |= {"least_width": len(fields["columns"]), "header_rows": (fields["columns"],)}
+        case "text_form":
+            fields = {"is_json": fields["is_known"] and not fields["header"], "dialect": fields["header"]}
+        case "layout":  # a wide one did not list its streams' names, which were its columns'
+            fields["values"] = tuple(fields["values"])
+            fields["names"] = fields["names"] if fields["keys"] else fields["values"]
+        case "recipe" if fields["layout"] is None:
+            return None
+        case "recipe":
+            times = fields["times"]
+            form = {"clock": times["clock"], "order": times["order"], "numbers": times["number_format"]}
+            fields["times"] = schema.build("time_form", [], form)
+        case "live_progress":  # its recipes now stand beside it, so the checkpoint takes this pair apart
+            learned = {source: recipe for source, recipe in fields.pop("learned").items() if recipe}
+            return schema.build(tag, [], fields), learned
+        case "checkpoint" if "live" in (progress := fields["progress"]):
+            progress["live"], progress["recipes"] = progress["live"]
     return schema.build(tag, arguments, fields)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from beam_correl.store.checkpoint import Group
+from beam_correl.core.block import Group
 
 MOST_ROWS = 50_000
 _MOST_BYTES = 8 * 2**20

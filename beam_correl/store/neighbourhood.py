@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from beam_correl.core.block import Group
 from beam_correl.core.errors import InputError
 from beam_correl.core.options import Options
 from beam_correl.model import neighbours
@@ -15,8 +16,9 @@ from beam_correl.model.ccr.window import Window
 from beam_correl.model.correl import CorrelModel, SegmentCcr
 from beam_correl.model.results import Status, WindowResult
 from beam_correl.read.options import matches
-from beam_correl.store.checkpoint import Checkpoint, Group
+from beam_correl.store.checkpoint import Checkpoint
 from beam_correl.ticks.feed import Feed
+from beam_correl.ticks.segmenter import Segmenter
 
 Row = dict[str, Any]
 
@@ -66,7 +68,7 @@ def neighbour_rows(
 ) -> tuple[list[Row], WindowResult]:
     """The rows for every group that is meant, and the last of the windows that they come from."""
     if top < 1:
-        raise InputError("--top must be at least 1.")
+        raise InputError("`top` must be at least 1.")
     rows = []
     for one, latest in _latest_windows(checkpoint, group, stream):
         found = (
@@ -102,7 +104,7 @@ def _latest_window(checkpoint: Checkpoint, group: Group) -> Neighbourhood:
     model, results = CorrelModel(options), []
     if group in checkpoint.models:
         model.restore(checkpoint.models[group])
-        for _, segment in Feed(options, {group: progress[group]}).previews():
+        for _, segment in Feed(options, Segmenter, {group: progress[group]}).previews():
             blocks = filter(len, segment.blocks())
             parts = [summarise(block, Fading.of(options), options.segments_per_horizon) for block in blocks]
             item = SegmentCcr(segment.place, combine(parts) if parts else None)

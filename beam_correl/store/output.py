@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-import os
-import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
@@ -11,16 +9,19 @@ from itertools import groupby
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from beam_correl.core.block import Group
 from beam_correl.core.errors import InputError
+from beam_correl.core.paths import Location
 from beam_correl.core.time import Clock
-from beam_correl.store.checkpoint import CheckpointFolder, Group, group_tag
+from beam_correl.store.checkpoint import CheckpointFolder, group_tag
 from beam_correl.store.folder import UNFINISHED, Folder
 from beam_correl.store.growing import MOST_ROWS, Contents, GrowingFiles, TableFile
+from beam_correl.store.guard import EMPTY, RESULTS, TABLE_FILE
 from beam_correl.store.tables import (
     FORMAT_VERSION,
     REJECTED,
-    TABLES,
     GroupResult,
+    file_metadata,
     rejected_table,
     row_count,
     schema,
@@ -28,7 +29,6 @@ from beam_correl.store.tables import (
 )
 from beam_correl.ticks.sequencer import Rejected
 
-_FOLDERS = (*TABLES, REJECTED)
 _HISTORY = ("assignments", "clusters", "events", "windows")  # once `windows` has a window, they all do
 _CONTENTS = "beam_correl.contents"
 _ROWS_PER_GROUP = 250_000
@@ -43,40 +43,26 @@ _DICTIONARY_COLUMNS = [
     "status",
     "kind",
 ]
-_EMPTY = "empty.parquet"  # lets a table with no rows be opened
-_FILE = re.compile(r"(?P<group>all|[0-9a-f]{16})-(?P<sequence>\d{12}|latest)\.parquet")
 
 
 class OutputFolder:
     """A history file is named after its group and its first window's sequence number, and lists its windows."""
 
-    def __init__(self, location: str | os.PathLike[str]) -> None:
+    product = RESULTS
+
+    def __init__(self, location: Location) -> None:
         self.root = Folder(location)
-        self.checkpoints = CheckpointFolder(self.root / "_checkpoint")
+        self.checkpoints = CheckpointFolder(self.root / str(self.product.state_folder))
         self._growing = GrowingFiles()
-
-    def holds_results(self) -> bool:
-        self.root.names()  # refuses a file in the folder's place
-        return self.checkpoints.exists() or any(True for _ in self._own_files())
-
-    def refuse_foreign_files(self) -> None:
-        """A stranger's file in a table's folder would be read as part of the table."""
-        for table in _FOLDERS:
-            for name in (self.root / table).names():
-                if not _is_own(name) and not name.startswith((".", "_")):
-                    raise InputError(
-                        f"{(self.root / table).location} holds {name}, which beam-correl did not write. "
-                        "Move it, or choose another --output."
-                    )
 
     def discard_from(self, sequences: Mapping[Group, int], rejected: int = 0) -> None:
         """Remove what is newer than a checkpoint: one that has reached `sequences`, and `rejected` records."""
-        for table in _FOLDERS:
+        for table in self.product.tables:
             folder, newest = self.root / table, {}
             counts = {None: rejected} if table == REJECTED else sequences
             reached = {group_tag(group): count for group, count in counts.items()}
             for name in folder.names():
-                match = _FILE.fullmatch(name)
+                match = TABLE_FILE.fullmatch(name)
                 if not match:
                     is_kept = not name.startswith(UNFINISHED)
                 elif match["sequence"] == "latest":
@@ -90,8 +76,8 @@ class OutputFolder:
         self.checkpoints.discard_unsaved()
 
     def prepare(self, clock: Clock, grouped: bool) -> None:
-        for table in _FOLDERS:
-            self._write(table, _EMPTY, schema(table, clock, grouped), [], [])
+        for table in RESULTS.tables:
+            self._write(table, EMPTY, schema(table, clock, grouped), [], [])
 
     def write(self, results: Sequence[GroupResult]) -> None:
         """Add the windows that the folder lacks, and replace `latest`.
@@ -129,7 +115,7 @@ class OutputFolder:
 
     def files(self, table: str) -> Iterator[pq.ParquetFile]:
         folder = self.root / table
-        for name in filter(_is_own, folder.names()):
+        for name in (name for name in folder.names() if name == EMPTY or TABLE_FILE.fullmatch(name)):
             with folder.open(name) as stream:
                 file = pq.ParquetFile(stream)
                 version = int((file.schema_arrow.metadata or {}).get(b"beam_correl.format", 0))
@@ -177,7 +163,7 @@ class OutputFolder:
             with (self.root / table).open(name) as stream:
                 file = pq.ParquetFile(stream)
                 rows = file.read().slice(0, sum(count for _, count in kept))
-            metadata = {"beam_correl.format": str(FORMAT_VERSION)}
+            metadata = file_metadata(rows.column_names)
             self._write(table, name, rows.schema.with_metadata(metadata), [rows], kept)
 
     def _written(self, table: str, group: Group, first: int, last: int) -> set[int]:
@@ -205,20 +191,9 @@ class OutputFolder:
                     writer.write_table(rows)
             writer.add_key_value_metadata({_CONTENTS: json.dumps(contents)})
 
-    def _own_files(self) -> Iterator[tuple[Folder, str]]:
-        for table in _FOLDERS:
-            folder = self.root / table
-            yield from (
-                (folder, name) for name in folder.names() if _is_own(name) or name.startswith(UNFINISHED)
-            )
-
 
 def _name(group: Group, sequence: int) -> str:
     return f"{group_tag(group)}-{sequence:012d}.parquet"
-
-
-def _is_own(name: str) -> bool:
-    return name == _EMPTY or bool(_FILE.fullmatch(name))
 
 
 def _bounded(results: Sequence[GroupResult]) -> Iterator[Sequence[GroupResult]]:

@@ -4,15 +4,15 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 from beam_correl.core.errors import InputError
-from beam_correl.core.options import flag
 from beam_correl.core.time import Clock
-from beam_correl.live.progress import LIVE, live_progress
-from beam_correl.store.checkpoint import Checkpoint
+from beam_correl.read.recipe import Recipe
+from beam_correl.store.checkpoint import HEAD, Checkpoint
+from beam_correl.store.guard import ENGINE_SETTINGS, guard
 from beam_correl.store.output import OutputFolder
+from beam_correl.store.progress import ARCHIVE, live_progress, stored_recipe
 from beam_correl.store.tables import GroupResult
 
 CHECKPOINT_SECONDS = 30.0
@@ -25,20 +25,10 @@ class Run:
     the checkpoint is removed and made again.
     """
 
-    def __init__(self, output: OutputFolder, settings: dict[str, Any], resume: bool, overwrite: bool) -> None:
+    def __init__(self, output: OutputFolder, settings: dict[str, Any], checkpoint: Checkpoint | None) -> None:
         self.output, self._settings = output, settings
-        self.checkpoint: Checkpoint | None = None  # the one to go on from
-        if resume and overwrite:
-            raise InputError("Give --resume or --overwrite, not both.")
-        output.refuse_foreign_files()
-        if resume and output.checkpoints.exists():
-            self.checkpoint = output.checkpoints.load()
-            require_same_settings(self.checkpoint.settings, settings)
-        elif output.holds_results() and not overwrite:
-            advice = "has no checkpoint to resume" if resume else "can be continued with --resume"
-            raise InputError(
-                f"{output.root.location} already holds results. It {advice}; --overwrite starts again."
-            )
+        self.checkpoint = checkpoint  # the one to go on from
+        self.before_changes: Callable[[], None] = lambda: None
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="beam-correl-write")
         self._writing: Future[None] | None = None
         self._has_begun, self._saved_at = False, time.monotonic()
@@ -46,28 +36,26 @@ class Run:
     def begin(self, clock: Clock, grouped: bool) -> None:
         if self._has_begun:
             return
-        if self.checkpoint is None:
-            self.output.checkpoints.save(
-                Checkpoint(self._settings)
-            )  # disowns any earlier results in one step
-        elif any((group is not None) != grouped for group in self.checkpoint.progress.get("groups", ())):
-            raise InputError("--group-column must be given in every run on this folder, or in none.")
+        groups = self.checkpoint.progress.get("groups", ()) if self.checkpoint else ()
+        if any((group is not None) != grouped for group in groups):
+            raise InputError("`group_column` must be given in every run on this folder, or in none.")
+        self.before_changes()
+        if self.checkpoint is None:  # disowns any earlier results in one step
+            self.output.checkpoints.save(Checkpoint(self._settings))
         sequences = self.checkpoint.sequences if self.checkpoint else {}
         self.output.discard_from(sequences, live_progress(self.checkpoint).rejected)
         self.output.prepare(clock, grouped)
         self._has_begun = True
 
-    def record(
-        self, results: Sequence[GroupResult], checkpoint: Callable[[], Checkpoint], force: bool = False
-    ) -> None:
+    def record(self, results: Sequence[GroupResult], checkpoint: Callable[[], Checkpoint]) -> None:
         """Write in the background, with a checkpoint if one is due."""
-        self.wait()
-        state = None
-        if force or time.monotonic() - self._saved_at >= CHECKPOINT_SECONDS:
-            state, self._saved_at = checkpoint(), time.monotonic()
-            if self.checkpoint and LIVE in self.checkpoint.progress:  # a follower may come back to it
-                state = replace(state, progress={LIVE: self.checkpoint.progress[LIVE]} | state.progress)
-        self.in_background(lambda: self._write(results, state))
+        self.in_background(lambda: self.output.append(results))
+        if time.monotonic() - self._saved_at >= CHECKPOINT_SECONDS:
+            self.save(checkpoint())
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        self.in_background(lambda: self.output.checkpoints.save(checkpoint))
+        self._saved_at = time.monotonic()
 
     def in_background(self, write: Callable[[], None]) -> None:
         """Start a write once the one before it is done."""
@@ -79,33 +67,57 @@ class Run:
         if writing:
             writing.result()
 
-    def _write(self, results: Sequence[GroupResult], checkpoint: Checkpoint | None) -> None:
-        self.output.append(results)
-        if checkpoint:
-            self.output.checkpoints.save(checkpoint)
+    def close(self) -> None:
+        with self._writer:
+            self.wait()
 
 
 @contextmanager
 def open_run(output: OutputFolder, settings: dict[str, Any], resume: bool, overwrite: bool) -> Iterator[Run]:
     output.root.names()  # refuses a file in the folder's place
     with output.checkpoints.folder.locked():
-        run = Run(output, settings, resume, overwrite)
+        guard(output.root, output.product, resume=resume, overwrite=overwrite)
+        checkpoint = output.checkpoints.load() if resume and output.checkpoints.exists() else None
+        if checkpoint:
+            _require_same_settings(checkpoint.settings, settings)
+        run = Run(output, settings, checkpoint)
         try:
             yield run
         finally:
-            run.wait()
+            run.close()
 
 
-def require_same_settings(stored: dict[str, Any], given: dict[str, Any]) -> None:
+def earlier_recipe(output: OutputFolder, resume: bool) -> Recipe | None:
+    """How the run that is to be resumed read its input."""
+    is_resumed = resume and output.root.names() and output.checkpoints.exists()
+    return stored_recipe(output.checkpoints.load(parts=False), ARCHIVE) if is_resumed else None
+
+
+def check_for_engine(output: OutputFolder, settings: dict[str, Any], resume: bool, overwrite: bool) -> None:
+    """An engine's checkpoints are its own. Its folder keeps only the options."""
+    guard(output.root, output.product, resume=resume, overwrite=overwrite, on_engine=True)
+    if resume:
+        _require_same_settings(output.checkpoints.folder.load(ENGINE_SETTINGS), settings)
+
+
+def clear_for_engine(output: OutputFolder, settings: dict[str, Any]) -> None:
+    folder = output.checkpoints.folder
+    with folder.locked():
+        folder.delete(HEAD)
+        output.discard_from({}, 0)
+        folder.save(ENGINE_SETTINGS, settings)
+
+
+def _require_same_settings(stored: dict[str, Any], given: dict[str, Any]) -> None:
     def shown(value: Any) -> str:
         return "not given" if value is None or value is False else "given" if value is True else str(value)
 
     changes = [
-        f"{flag(name)} was {shown(stored[name])} and is now {shown(value)}"
+        f"`{name}` was {shown(stored[name])} and is now {shown(value)}"
         for name, value in given.items()
         if stored.get(name, value) != value
     ]
     if changes:
         raise InputError(
-            f"Cannot resume with other options: {'; '.join(changes)}. Use --overwrite to start again."
+            f"Cannot resume with other options: {'; '.join(changes)}. Use `overwrite=True` to start again."
         )

@@ -20,10 +20,13 @@ KINDS = {
     # From values to segments
     "history": ("ticks.history:History", "times digests"),
     "resampler": ("ticks.resample:Resampler", "width aggregate fill open_rows carried carried_since"),
-    "segmenter": ("ticks.segmenter:SegmenterState", "resampler clock sequence number waiting previous"),
+    "segmenter": (
+        "ticks.segmenter:SegmenterState",
+        "resampler clock sequence number waiting previous starts",
+    ),
     "place": ("ticks.segmenter:Place", "sequence number as_of is_provisional"),
     "segment": ("ticks.segmenter:Segment", "place block"),
-    "group_progress": ("ticks.feed:GroupProgress", "segmenter history segment_starts"),
+    "group_progress": ("ticks.feed:GroupProgress", "segmenter history"),
     # CCRs
     "fading": ("model.ccr.forms:Fading", "rate by_time"),
     "factor_ccr": ("model.ccr.forms:FactorCcr", "block fading"),
@@ -54,8 +57,10 @@ KINDS = {
     "album": ("report.sketch:Album", "stride sketches"),
     "run_record": ("report.contents:RunRecord", "settings reading notes latest"),
     # CORREL-COD
-    "cutter": ("ondemand.cutter:CutterState", "resampler clock sequence ticks previous unclipped mark_times"),
-    "index_progress": ("ondemand.feed:IndexProgress", "cutter history"),
+    "index_segmenter": (
+        "ondemand.segmenter:IndexSegmenterState",
+        "resampler clock sequence ticks previous unclipped mark_times",
+    ),
     "entry": ("ondemand.model:Entry", "name first ticks start end is_provisional"),
     "listing": ("ondemand.store:Listing", "clock entries feed"),
     # Records
@@ -68,12 +73,15 @@ KINDS = {
     "front": ("ticks.sequencer:Front", "time step leaps"),
     "sequencer": ("ticks.sequencer:SequencerState", "clock released held front lanes streams"),
     "rejected": ("ticks.sequencer:Rejected", "record reason group"),
-    "live_progress": ("live.progress:LiveProgress", "positions learned sequencers known rejected"),
+    "live_progress": ("store.progress:LiveProgress", "positions unread sequencers known rejected"),
     "bookmark": ("live.files:Bookmark", "path offset fingerprint done form"),
-    "text_form": ("live.lines:TextForm", "is_known header header_line"),
-    "header": ("read.messages:Header", "columns delimiter"),
-    "learned": ("read.messages:Learned", "layout times"),
-    "layout": ("read.layout:Layout", "name times keys group values names unproven"),
+    "text_form": ("live.lines:TextForm", "is_json dialect head"),
+    "messages": ("read.messages:Messages", "texts lane dialect"),
+    # Recipes
+    "recipe": ("read.recipe:Recipe", "layout times decimal delimiter given"),
+    "layout": ("read.layout:Layout", "name times keys group values names unproven ignored skipped"),
+    "time_form": ("read.times:TimeForm", "clock order numbers pattern"),
+    "dialect": ("read.formats.delimited:Dialect", "delimiter columns least_width header_rows"),
     # On a runner
     "action": ("dataflow.fold:Action", ""),
     "turn": ("dataflow.fold:Turn", "group sequence action item nbytes piece pieces"),

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Collection, Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_correl.core.arrow import filtered, numbers
 from beam_correl.core.errors import InputError
 from beam_correl.core.time import Clock
 from beam_correl.store.checkpoint import Checkpoint
@@ -57,29 +57,3 @@ class StoredResults:
 
 def in_windows(rows: pa.Table, as_of: Collection[int] | None) -> pa.Table:
     return rows if as_of is None else filtered(rows, np.isin(numbers(rows["as_of"]), list(as_of)))
-
-
-# These two go through buffers because Arrow's own conversions import pandas.
-
-
-def filtered(rows: Any, keep: np.ndarray) -> Any:
-    """The rows of a table or an array at which `keep` is true."""
-    if keep.all():
-        return rows
-    bits = pa.py_buffer(np.packbits(keep, bitorder="little"))
-    return rows.filter(pa.Array.from_buffers(pa.bool_(), len(keep), [None, bits]))
-
-
-def numbers(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """Floats with NaN for null, or else int64 with -1."""
-    is_float = pa.types.is_floating(column.type)
-    column = column.cast(pa.float64() if is_float else pa.int64())
-    pieces = [np.empty(0, np.float64 if is_float else np.int64)]
-    for chunk in filter(len, getattr(column, "chunks", [column])):
-        (validity, data), stop = chunk.buffers(), chunk.offset + len(chunk)
-        values = np.frombuffer(data, pieces[0].dtype, stop)
-        if chunk.null_count:
-            is_valid = np.unpackbits(np.frombuffer(validity, np.uint8), count=stop, bitorder="little")
-            values = np.where(is_valid, values, np.nan if is_float else -1)
-        pieces.append(values[chunk.offset :])
-    return np.concatenate(pieces)

@@ -1,12 +1,17 @@
-"""Window results as Arrow tables."""
+"""Window results as Arrow tables, and those in the kind of table that the caller uses."""
 
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from beam_correl.core.block import Names
+from beam_correl.core.arrow import from_ids, from_numpy, from_texts
+from beam_correl.core.block import Group, Names
 from beam_correl.core.time import Clock
 from beam_correl.model.results import STATUS_NAMES, WindowResult
 from beam_correl.ticks.sequencer import Rejected
@@ -15,6 +20,7 @@ FORMAT_VERSION = 1
 HISTORY = ("assignments", "clusters", "windows", "events")
 TABLES = (*HISTORY, "latest")  # those that are made from window results
 REJECTED = "rejected"
+LIBRARIES = ("pandas", "polars", "pyarrow")  # of tables in memory
 
 _TIME = "time"
 _ASSIGNMENTS = {
@@ -61,8 +67,8 @@ COLUMNS = {
     REJECTED: {"record": "string", "reason": "string"},
 }
 
-GroupResult = tuple[str | None, WindowResult]
-Columns = dict[str, pa.Array | np.ndarray]
+GroupResult = tuple[Group, WindowResult]
+_Columns = dict[str, pa.Array | np.ndarray]
 
 
 def time_type(clock: Clock) -> pa.DataType:
@@ -79,7 +85,18 @@ def schema(table: str, clock: Clock, grouped: bool) -> pa.Schema:
     types = {
         name: time_type(clock) if kind == _TIME else pa.type_for_alias(kind) for name, kind in columns.items()
     }
-    return pa.schema(types, metadata={"beam_correl.format": str(FORMAT_VERSION)})
+    return pa.schema(types, metadata=file_metadata(types))
+
+
+def file_metadata(columns: Iterable[str]) -> dict[str, str]:
+    """The format's version, and a hint without which pandas makes ids floats wherever one of them is null."""
+    ids = [
+        {"name": name, "field_name": name, "pandas_type": "int64", "numpy_type": "Int64", "metadata": None}
+        for name in columns
+        if name in ("cluster", "previous_cluster")
+    ]
+    for_pandas = {"index_columns": [], "column_indexes": [], "columns": ids}
+    return {"beam_correl.format": str(FORMAT_VERSION), "pandas": json.dumps(for_pandas)}
 
 
 def to_table(table: str, results: Sequence[GroupResult], clock: Clock, grouped: bool) -> pa.Table:
@@ -94,12 +111,12 @@ def to_table(table: str, results: Sequence[GroupResult], clock: Clock, grouped: 
             columns[name] = np.repeat(np.array([getattr(window, attribute) for window in windows]), rows)
     if grouped:
         groups = [group for group, result in results if result.is_latest == (table == "latest")]
-        columns["group"] = _strings(groups).take(
-            _numbers(np.repeat(np.arange(len(groups)), rows), pa.int64())
+        columns["group"] = from_texts(groups).take(
+            from_numpy(np.repeat(np.arange(len(groups)), rows), pa.int64())
         )
     arrays = [columns[f.name] for f in target]
     arrays = [
-        _numbers(a, f.type) if isinstance(a, np.ndarray) else a for a, f in zip(arrays, target, strict=True)
+        from_numpy(a, f.type) if isinstance(a, np.ndarray) else a for a, f in zip(arrays, target, strict=True)
     ]
     return pa.Table.from_arrays(arrays, schema=target)
 
@@ -117,25 +134,25 @@ def row_count(table: str, result: WindowResult) -> int:
 
 def rejected_table(records: Sequence[Rejected], grouped: bool) -> pa.Table:
     target = schema(REJECTED, Clock.TICKS, grouped)
-    columns = [_strings([getattr(record, name) for record in records]) for name in target.names]
+    columns = [from_texts([getattr(record, name) for record in records]) for name in target.names]
     return pa.Table.from_arrays(columns, schema=target)
 
 
-def _assignments(windows: list[WindowResult]) -> tuple[list[int], Columns]:
+def _assignments(windows: list[WindowResult]) -> tuple[list[int], _Columns]:
     each = [window.assignments for window in windows]
-    columns: Columns = {
+    columns: _Columns = {
         name: np.concatenate([getattr(one, name) for one in each])
         for name in ("cluster", "correlation", "strength", "recent")
     }
-    columns["cluster"] = _ids(columns["cluster"])
+    columns["cluster"] = from_ids(columns["cluster"])
     every = np.arange(max(len(one.streams) for one in each))
     columns["stream"] = _named(windows, [every[: len(one.streams)] for one in each])
     columns["medoid"] = _named(windows, [one.medoid for one in each])
-    columns["status"] = _names(STATUS_NAMES).take(_ids(np.concatenate([one.status for one in each])))
+    columns["status"] = _names(STATUS_NAMES).take(from_ids(np.concatenate([one.status for one in each])))
     return [len(one.streams) for one in each], columns
 
 
-def _clusters(windows: list[WindowResult]) -> tuple[list[int], Columns]:
+def _clusters(windows: list[WindowResult]) -> tuple[list[int], _Columns]:
     each = [window.clusters for window in windows]
     return [len(one.id) for one in each], {
         "cluster": np.concatenate([one.id for one in each]),
@@ -145,7 +162,7 @@ def _clusters(windows: list[WindowResult]) -> tuple[list[int], Columns]:
     }
 
 
-def _windows(windows: list[WindowResult]) -> tuple[list[int], Columns]:
+def _windows(windows: list[WindowResult]) -> tuple[list[int], _Columns]:
     return [1] * len(windows), {
         "ticks": np.array([window.ticks for window in windows]),
         "effective_ticks": np.array([window.effective_ticks for window in windows]),
@@ -155,19 +172,19 @@ def _windows(windows: list[WindowResult]) -> tuple[list[int], Columns]:
     }
 
 
-def _events(windows: list[WindowResult]) -> tuple[list[int], Columns]:
+def _events(windows: list[WindowResult]) -> tuple[list[int], _Columns]:
     events = [event for window in windows for event in window.events]
     return [len(window.events) for window in windows], {
-        "kind": _strings([event.kind for event in events]),
-        "cluster": _ids(np.array([-1 if e.cluster is None else e.cluster for e in events])),
-        "previous_cluster": _ids(
+        "kind": from_texts([event.kind for event in events]),
+        "cluster": from_ids(np.array([-1 if e.cluster is None else e.cluster for e in events])),
+        "previous_cluster": from_ids(
             np.array([-1 if e.previous_cluster is None else e.previous_cluster for e in events])
         ),
-        "stream": _strings([event.stream for event in events]),
+        "stream": from_texts([event.stream for event in events]),
     }
 
 
-_BUILDERS: dict[str, Callable[[list[WindowResult]], tuple[list[int], Columns]]] = {
+_BUILDERS: dict[str, Callable[[list[WindowResult]], tuple[list[int], _Columns]]] = {
     "assignments": _assignments,
     "clusters": _clusters,
     "windows": _windows,
@@ -185,37 +202,23 @@ def _named(windows: list[WindowResult], indices: list[np.ndarray]) -> pa.Array:
             offset += len(lists[-1]) if lists else 0
             lists.append(window.assignments.streams)
         shifted.append(np.where(index < 0, -1, index + offset) if offset else index)
-    return pa.concat_arrays([_names(names) for names in lists]).take(_ids(np.concatenate(shifted)))
+    return pa.concat_arrays([_names(names) for names in lists]).take(from_ids(np.concatenate(shifted)))
 
 
-# Arrays are built from buffers because pa.array() imports pandas, which takes longer than a small job.
+_names = lru_cache(maxsize=8)(from_texts)
 
 
-def _numbers(values: np.ndarray, kind: pa.DataType, is_valid: np.ndarray | None = None) -> pa.Array:
-    if pa.types.is_floating(kind):
-        values = np.ascontiguousarray(values, np.float64)
-        is_valid = ~np.isnan(values)
-    else:
-        values = np.ascontiguousarray(values, np.int64)
-    return pa.Array.from_buffers(kind, len(values), [_bitmap(is_valid), pa.py_buffer(values)])
+def library_of(table: Any) -> str | None:
+    library = "pandas" if hasattr(table, "iloc") else type(table).__module__.partition(".")[0]
+    return library if library in LIBRARIES else None
 
 
-def _ids(values: np.ndarray) -> pa.Array:
-    return _numbers(values, pa.int64(), values >= 0)
+def default_library() -> str:
+    return "pandas" if find_spec("pandas") else "pyarrow"
 
 
-def _strings(texts: Sequence[str | None]) -> pa.Array:
-    encoded = [(text or "").encode() for text in texts]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    is_valid = np.array([text is not None for text in texts], bool)
-    buffers = [_bitmap(is_valid), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(pa.string(), len(texts), buffers)
-
-
-_names = lru_cache(maxsize=8)(_strings)
-
-
-def _bitmap(is_valid: np.ndarray | None) -> pa.Buffer | None:
-    return (
-        None if is_valid is None or is_valid.all() else pa.py_buffer(np.packbits(is_valid, bitorder="little"))
-    )
+def converted(table: pa.Table, library: str | None) -> Any:
+    if library == "polars":
+        return import_module("polars").from_arrow(table)
+    is_large = table.num_rows > 100_000  # threads cost a small table more than they save
+    return table.to_pandas(use_threads=is_large) if library == "pandas" else table

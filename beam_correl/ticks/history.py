@@ -55,7 +55,7 @@ class History:
             )
         else:
             return
-        raise InputError(f"{problem} Results cannot be revised: use --overwrite to start again.")
+        raise InputError(f"{problem} Results cannot be revised: use `overwrite=True` to start again.")
 
 
 def tick_digests(batch: Batch) -> tuple[Ints, Digests]:

@@ -5,14 +5,17 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from beam_correl.core.arrays import Ints
 from beam_correl.core.block import Batch, Block, Rows, concatenate, has_values, tick_starts
 from beam_correl.core.errors import InputError
-from beam_correl.core.options import Options, SeriesOptions, flag
+from beam_correl.core.options import Options, SeriesOptions
 from beam_correl.core.time import Clock, Length
 from beam_correl.ticks.resample import Resampler
 from beam_correl.ticks.transforms import LARGEST, cleaned, clipped, transformed
 
 MAX_SEGMENT_VALUES = 500_000_000
+MAX_EMPTY_SEGMENTS = 100_000
+_SLICE_SEGMENTS = 256
 _BLOCK_CELLS = 4_000_000  # 32 MB, well under what any runner allows an element
 
 
@@ -52,6 +55,7 @@ class SegmenterState:
     number: int | None = None  # of the segment that is open
     waiting: list[Block] = field(default_factory=list)  # its raw ticks
     previous: Block | None = None  # the raw tick before them
+    starts: tuple[int, ...] = ()  # the first tick of each segment in the horizon
 
     @property
     def waiting_ticks(self) -> int:
@@ -72,6 +76,20 @@ class Segmenter:
         return replace(
             state, waiting=list(state.waiting), resampler=state.resampler and replace(state.resampler)
         )
+
+    @property
+    def horizon_start(self) -> int | None:
+        return self._state.starts[0] if self._state.starts else None
+
+    def slice_starts(self, times: Ints, most: int) -> Ints:
+        size = self._length.size
+        if not self._length.is_duration:
+            return np.arange(0, len(times), size * min(_SLICE_SEGMENTS, max(1, most // size)))
+        self._refuse_mostly_empty_segments(times)
+        return np.union1d(tick_starts(times // size)[::_SLICE_SEGMENTS], np.arange(0, len(times), most))
+
+    def flush(self) -> tuple[()]:
+        return ()
 
     def push(self, batch: Batch) -> Iterator[Segment]:
         """The segments that this batch completes."""
@@ -127,7 +145,7 @@ class Segmenter:
         if sum(block.values.size for block in waiting) > MAX_SEGMENT_VALUES:
             raise InputError(
                 f"A segment of {self._length} holds more than {MAX_SEGMENT_VALUES:,} values. "
-                "Use a shorter --segment, or --resample."
+                "Use a shorter `segment`, or `resample`."
             )
 
     def _open(self, number: int) -> Iterator[Segment]:
@@ -143,6 +161,7 @@ class Segmenter:
                 state.previous = raw[-1].ticks(np.arange(len(raw[-1])) == len(raw[-1]) - 1)
             as_of = (closing + 1) * self._length.size if self._length.is_duration else int(block.times[-1])
             state.sequence += 1
+            state.starts = (*state.starts, *block.times[:1].tolist())[-self._options.segments_per_horizon :]
             yield Segment(Place(state.sequence - 1, closing, as_of), block)
 
     def _prepared(self, raw: list[Block]) -> Block:
@@ -150,6 +169,18 @@ class Segmenter:
             return Block(np.empty(0, np.int64), (), np.empty((0, 0)), self._state.clock or Clock.TICKS)
         block = transformed(concatenate(raw), self._state.previous, self._options.transform)
         return clipped(block, self._options.clip) if self._options.clip else block
+
+    def _refuse_mostly_empty_segments(self, times: Ints) -> None:
+        """A segment far shorter than the spacing of ticks would repeat each window thousands of times."""
+        steps = np.diff(times // self._length.size)
+        empty = int(np.clip(steps - 1, 0, self._options.segments_per_horizon - 1).sum())
+        if empty > max(MAX_EMPTY_SEGMENTS, 20 * len(steps)):
+            first = (self._state.clock or Clock.TICKS).format(int(times[0]))
+            raise InputError(
+                f"`segment` {self._length} is far shorter than the time between ticks: from {first}, "
+                f"{len(times):,} ticks would give {empty:,} windows with nothing new in them, and the limit "
+                f"is {MAX_EMPTY_SEGMENTS:,}. Use a longer `segment`."
+            )
 
     def check_clock(self, clock: Clock) -> None:
         self._state.clock = require_clock(clock, self._state.clock, self._options)
@@ -162,7 +193,7 @@ def new_resampler(options: SeriesOptions) -> Resampler | None:
 def ticks_of(batch: Batch, resampler: Resampler | None) -> Iterator[Block]:
     """The raw ticks that a batch completes."""
     if resampler:
-        rows = batch if isinstance(batch, Rows) else batch.rows()
+        rows = batch.rows()
         blocks = resampler.push(rows.ticks(np.abs(rows.values) < LARGEST))
     else:
         blocks = batch.blocks() if isinstance(batch, Rows) else iter([batch])
@@ -177,9 +208,9 @@ def require_clock(clock: Clock, known: Clock | None, options: SeriesOptions) -> 
         for name in ("horizon", "max_horizon", "half_life", "resample"):
             if isinstance(length := getattr(options, name, None), Length) and length.is_duration:
                 raise InputError(
-                    f"{flag(name)} {length} is a duration, but the times are plain numbers. "
-                    "Give it in ticks, or say what the numbers mean with --time-format."
+                    f"`{name}` {length} is a duration, but the times are plain numbers. "
+                    "Give it in ticks, or say what the numbers mean with `time_format`."
                 )
     elif options.bucket and not options.bucket.is_duration:
-        raise InputError(f"--resample {options.bucket} needs a unit, such as {options.bucket}s.")
+        raise InputError(f"`resample` {options.bucket} needs a unit, such as {options.bucket}s.")
     return clock

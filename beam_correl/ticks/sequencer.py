@@ -5,7 +5,6 @@ rejected. Both depend on the order of arrival alone, and not on how arrivals are
 """
 
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -17,16 +16,14 @@ from beam_correl.core.block import (
     Block,
     Names,
     Rows,
-    concatenate,
     has_values,
-    join_rows,
     select,
     tick_starts,
     union,
 )
-from beam_correl.core.errors import InputError
-from beam_correl.core.options import option
-from beam_correl.core.time import Clock, Length, LengthLike
+from beam_correl.core.options import LiveOptions
+from beam_correl.core.time import Clock, Length
+from beam_correl.ticks.order import in_order
 
 NEVER = -(2**63)  # before every time
 FOR_EVER = 2**63 - 1
@@ -34,44 +31,6 @@ FOR_EVER = 2**63 - 1
 _LEAP_STEPS = 8  # a time that is more than this many usual steps ahead is not believed at once
 _WITNESSES = 3  # this many different times, all far ahead and with none in step between them, are believed
 _MOST_LANES = 1024
-
-
-@dataclass(frozen=True, kw_only=True)
-class LiveOptions:
-    """How long to wait for live records."""
-
-    allowed_lateness: LengthLike | None = option(
-        None, metavar="DURATION", help="accept records this much older than the newest (default: 0)"
-    )
-    idle_timeout: LengthLike = option(
-        "1s", metavar="DURATION", help="stop waiting for a partition or file that has been silent this long"
-    )
-
-    def __post_init__(self) -> None:
-        lateness = self.allowed_lateness
-        is_zero = not lateness or re.fullmatch(r"0+ ?[a-z]*", str(lateness))
-        lateness = None if is_zero or not lateness else Length.parse(lateness, "--allowed-lateness")
-        timeout = Length.parse(self.idle_timeout, "--idle-timeout")
-        if not timeout.is_duration:
-            raise InputError(f"--idle-timeout {timeout} needs a unit, such as {timeout}s.")
-        object.__setattr__(self, "allowed_lateness", lateness)
-        object.__setattr__(self, "idle_timeout", timeout)
-
-    @property
-    def lateness(self) -> Length | None:
-        return self.allowed_lateness if isinstance(self.allowed_lateness, Length) else None
-
-    @property
-    def idle_seconds(self) -> float:
-        assert isinstance(self.idle_timeout, Length)
-        return self.idle_timeout.size / 1e9
-
-    def check_clock(self, clock: Clock) -> None:
-        if self.lateness and self.lateness.is_duration == (clock is Clock.TICKS):
-            advice = "takes no unit" if self.lateness.is_duration else "needs a unit, such as s"
-            raise InputError(
-                f"--allowed-lateness {self.lateness} {advice}, as the times are {clock.description}."
-            )
 
 
 @dataclass(frozen=True)
@@ -166,7 +125,7 @@ class Sequencer:
             if len(state.lanes) > _MOST_LANES:
                 del state.lanes[next(iter(state.lanes))]
         is_late |= batch.times < state.released
-        rejected = as_rejected(batch.ticks(is_late), "late: it is older than --allowed-lateness permits")
+        rejected = as_rejected(batch.ticks(is_late), "late: it is older than the allowed lateness")
         is_future = np.zeros(len(batch), bool)
         for row, time in wrong:
             is_future[:row] |= (times[:row] == time) & ~is_late[:row]
@@ -243,24 +202,6 @@ class Sequencer:
         pairs = list(zip(self._state.held, chosen, strict=True))
         self._state.held = [b.ticks(~which) if which.any() else b for b, which in pairs if not which.all()]
         return [batch if which.all() else batch.ticks(which) for batch, which in pairs if which.any()]
-
-
-def in_order(arrivals: Sequence[Batch]) -> Batch | None:
-    """One batch in time order. Of several values for a time and stream, the last to arrive counts."""
-    arrivals = [batch for batch in arrivals if len(batch)]
-    if not arrivals:
-        return None
-    blocks = [batch for batch in arrivals if isinstance(batch, Block)]
-    if len(blocks) == len(arrivals):
-        times = np.concatenate([block.times for block in blocks])
-        if (times[1:] > times[:-1]).all():
-            return concatenate(blocks)
-        if len(np.unique(times)) == len(times):
-            return concatenate(blocks).ticks(np.argsort(times))
-    rows = join_rows([batch if isinstance(batch, Rows) else batch.rows() for batch in arrivals])
-    order = np.lexsort((rows.codes, rows.times))
-    times, codes = rows.times[order], rows.codes[order]
-    return rows.ticks(order[np.append((times[1:] != times[:-1]) | (codes[1:] != codes[:-1]), True)])
 
 
 def of_another_clock(batch: Batch) -> list[Rejected]:

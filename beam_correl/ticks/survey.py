@@ -7,9 +7,11 @@ import numpy as np
 
 from beam_correl.core.arrays import Ints
 from beam_correl.core.block import Batch, Block, Rows, tick_starts
+from beam_correl.core.errors import InputError
 from beam_correl.core.time import SECOND, Clock, Length
-from beam_correl.read.sort import Points, stable_order
+from beam_correl.ticks.order import stable_order
 
+_FEWEST_TICKS_TO_JUDGE = 20
 _STEPS_PER_BATCH = 2_000
 _ROUND_LENGTHS = [
     *(n * 10**power for power in range(9) for n in (1, 2, 5)),
@@ -31,17 +33,17 @@ class Survey:
     _own_steps: list[Ints] = field(default_factory=list)  # and each stream's usual one
 
     def add(self, batch: Batch) -> None:
-        points: Points | Rows = Points.of(batch) if isinstance(batch, Block) else batch
-        counts = np.bincount(points.codes, minlength=len(batch.streams))
+        rows = batch.rows()
+        counts = np.bincount(rows.codes, minlength=len(batch.streams))
         self.counts.update(dict(zip(batch.streams, counts.tolist(), strict=True)))
-        if not len(points):
+        if not len(rows):
             return
-        ticks = points.times[tick_starts(points.times)]
+        ticks = rows.times[tick_starts(rows.times)]
         steps = np.diff(ticks, prepend=self.last) if self.ticks else np.diff(ticks)
         self.first = self.first if self.ticks else int(ticks[0])
         self.last, self.ticks = int(ticks[-1]), self.ticks + len(ticks)
         self.longest_step = int(steps.max(initial=self.longest_step))
-        for samples, found in ((self._steps, steps), (self._own_steps, _usual_steps(points))):
+        for samples, found in ((self._steps, steps), (self._own_steps, _usual_steps(rows))):
             samples.append(found[:: len(found) // _STEPS_PER_BATCH + 1].copy())
 
     @property
@@ -66,12 +68,12 @@ class Survey:
         return Length(size, is_duration=True)
 
 
-def _usual_steps(points: Points | Rows) -> Ints:
+def _usual_steps(rows: Rows) -> Ints:
     """The median step between a stream's values, for each stream that has two."""
-    order = stable_order(points.codes)
-    codes = points.codes[order]
+    order = stable_order(rows.codes)
+    codes = rows.codes[order]
     is_within = codes[1:] == codes[:-1]
-    codes, steps = codes[1:][is_within], np.diff(points.times[order])[is_within]
+    codes, steps = codes[1:][is_within], np.diff(rows.times[order])[is_within]
     starts = tick_starts(codes)
     return steps[np.lexsort((steps, codes))][starts + np.diff(starts, append=len(codes)) // 2]
 
@@ -79,3 +81,34 @@ def _usual_steps(points: Points | Rows) -> Ints:
 def _quantile(samples: list[Ints], share: float) -> int:
     steps = np.sort(np.concatenate(samples))
     return int(steps[int(share * len(steps))]) if len(steps) else 0
+
+
+def require_shared_clock(batch: Batch, min_coverage: float) -> None:
+    """Refuse streams that hardly ever have a value at the same time: every one would be `sparse`."""
+    if len(batch.streams) < 2 or not len(batch):
+        return
+    if isinstance(batch, Block):
+        if (np.isfinite(batch.values[:16]).mean(axis=1) >= min_coverage).any():
+            return
+        batch = batch.rows()
+    ticks, counts = tick_starts(batch.times), np.bincount(batch.codes, minlength=len(batch.streams))
+    if len(ticks) < _FEWEST_TICKS_TO_JUDGE or counts.max() >= max(min_coverage, 0.5) * len(ticks) + 1:
+        return
+    # A stream is judged on its own lifetime, since others may come before it and after.
+    tick_of_row = np.repeat(np.arange(len(ticks)), np.diff(ticks, append=len(batch)))
+    first, last = np.full(len(counts), len(ticks)), np.zeros(len(counts), np.intp)
+    np.minimum.at(first, batch.codes, tick_of_row)
+    np.maximum.at(last, batch.codes, tick_of_row)
+    judged = counts >= 5
+    is_covered = counts[judged] >= min_coverage * (last - first + 1)[judged]
+    if judged.sum() < 2 or counts[judged][is_covered].sum() > 0.1 * len(batch):
+        return
+    survey = Survey()
+    survey.add(batch)
+    length = survey.suggested_resample(batch.clock)
+    advice = f"Put them on one clock with `resample='{length}'`" if length else "Give `resample`"
+    raise InputError(
+        f"From {batch.clock.format(survey.first)}, the streams rarely have values at the same times "
+        f"({survey.gap_share:.0%} of the table is gaps), so nearly all would be sparse. "
+        f"{advice}, or lower `min_coverage`."
+    )

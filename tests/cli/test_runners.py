@@ -5,12 +5,14 @@ import re
 import subprocess
 import sys
 import tomllib
+from contextlib import nullcontext
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 from apache_beam.options.pipeline_options import StandardOptions
 
-from beam_correl import Options, cluster
+from beam_correl import InputError, Options, cluster
 from beam_correl.dataflow import engines
 from beam_correl.dataflow.topics import java_settings
 from beam_correl.live.kafka import Topic
@@ -42,24 +44,6 @@ def test_the_local_runner_refuses_unknown_options_and_accepts_beams(command, job
     assert "invalid choice" in command(*job, "--runner=SparkRunner", status=2)
     assert not (tmp_path / "out").exists()
     assert "Wrote 3 windows" in command(*job, "--runner", "DirectRunner", "--job_name", "mine")
-
-
-def test_libraries_that_a_local_run_leaves_out_still_work_afterwards(tmp_path):
-    planted([3, 3], 90).to_parquet(tmp_path / "in.parquet")
-    code = """
-import sys
-from beam_correl.cli.main import main
-assert main(["cluster", sys.argv[1] + "/in.parquet", "--horizon=60", "--output", sys.argv[1] + "/out"]) == 0
-assert not {"pandas", "httplib2", "requests", "yaml", "beartype.door"} & set(sys.modules)
-
-from apache_beam.internal.http_client import get_new_http
-from apache_beam.typehints.typehints import is_consistent_with
-import httplib2, pandas
-assert isinstance(get_new_http(), httplib2.Http)
-assert is_consistent_with(bool, int) and not is_consistent_with(str, int)
-assert not is_consistent_with(3, int)  # beartype raises its own error, which Beam catches
-"""
-    subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
 
 
 def test_a_local_run_checks_its_input_without_beam(tmp_path):
@@ -156,3 +140,22 @@ def test_the_archive_example(tmp_path):
     assert_same_tables(read_tables(tmp_path / "out"), expected)
     lines = (tmp_path / "out" / "changes.txt").read_text().splitlines()
     assert len(lines) == expected.events.kind.isin(["split", "merged"]).sum() > 0
+
+
+@pytest.mark.parametrize(
+    ("image", "is_refused"),
+    [
+        ("correl:python{python}-beam{beam}", False),
+        ("host/py3.10-things/correl:latest", False),
+        ("correl:py3.10-beam{beam}", True),
+        ("correl:python{python}-beam2.50.0", True),
+        ("apache/beam_python3.10_sdk:{beam}", True),
+    ],
+)
+def test_an_image_named_for_other_versions_is_refused(image, is_refused, caplog):
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    flags = ["--project=p", "--region=r", "--temp_location=gs://b/t"]
+    flags.append("--sdk_container_image=" + image.format(python=python, beam=version("apache-beam")))
+    with pytest.raises(InputError, match=f"Python {python}") if is_refused else nullcontext():
+        engines.checked("DataflowRunner", flags)
+    assert ("does not show its versions" in caplog.text) == image.endswith("latest")

@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 
 from beam_correl import cluster
-from beam_correl.dataflow import job
+from beam_correl.dataflow import legs
 from beam_correl.store import folder, run
-from beam_correl.ticks import feed
+from beam_correl.ticks import segmenter
 from tests.reference import assert_same_tables, planted, read_tables, with_gaps
 
 FRAME = with_gaps(planted([5, 4, 3], 500), 0.05).cumsum() + 100
@@ -38,8 +38,8 @@ def saved(frame, path):
 
 @pytest.fixture
 def short_legs(monkeypatch):
-    monkeypatch.setattr(job, "LEG_BYTES", 1)
-    monkeypatch.setattr(feed, "_SLICE_SEGMENTS", 7)
+    monkeypatch.setattr(legs, "LEG_BYTES", 1)
+    monkeypatch.setattr(segmenter, "_SLICE_SEGMENTS", 7)
     monkeypatch.setattr(run, "CHECKPOINT_SECONDS", 0)
 
 
@@ -129,9 +129,9 @@ def test_kill_9_then_resume(command, tmp_path):
         "--output",
         output,
     ]
-    short_legs = "job.LEG_BYTES = 1; feed._SLICE_SEGMENTS = 20; run.CHECKPOINT_SECONDS = 0.2"
-    imports = "from beam_correl.dataflow import job; from beam_correl.store import run"
-    imports += "; from beam_correl.ticks import feed"
+    short_legs = "legs.LEG_BYTES = 1; segmenter._SLICE_SEGMENTS = 20; run.CHECKPOINT_SECONDS = 0.2"
+    imports = "from beam_correl.dataflow import legs; from beam_correl.store import run"
+    imports += "; from beam_correl.ticks import segmenter"
     script = f"{imports}; {short_legs}; import beam_correl.__main__"
     for files in 2, 5, 9:
         with subprocess.Popen([sys.executable, "-c", script, *words, "--resume"]) as process:

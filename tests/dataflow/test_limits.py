@@ -15,11 +15,11 @@ from apache_beam.transforms.environments import DockerEnvironment
 
 from beam_correl import Block, CorrelCluster, Options, ReadArchive, WriteTables, cluster
 from beam_correl.core.fold import Snapshot
+from beam_correl.core.options import LiveOptions
 from beam_correl.dataflow import coders, fold, state
 from beam_correl.dataflow.topics import ReadMessages
 from beam_correl.store import codec
 from beam_correl.ticks import segmenter
-from beam_correl.ticks.sequencer import LiveOptions
 from tests.reference import assert_same_tables, pearson, planted, read_tables, with_gaps
 
 DATAFLOW_VALUE_BYTES = 80_000_000

@@ -13,10 +13,10 @@ from apache_beam.testing import test_stream
 from apache_beam.testing.util import assert_that, equal_to
 
 from beam_correl import Block, CorrelCluster, Options, WriteTables, cluster
+from beam_correl.core.options import LiveOptions
 from beam_correl.dataflow import fold, live, live_group
 from beam_correl.dataflow.arrivals import Message
 from beam_correl.read.options import ReadOptions
-from beam_correl.ticks.sequencer import LiveOptions
 from tests.reference import assert_correlations, assert_same_tables, planted, read_tables, with_gaps
 
 OPTIONS = Options(horizon=30, segment=10, transform="diff")

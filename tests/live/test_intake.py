@@ -2,9 +2,9 @@
 
 import pytest
 
+from beam_correl.core.options import LiveOptions
 from beam_correl.live import files, intake
 from beam_correl.read.options import ReadOptions
-from beam_correl.ticks.sequencer import LiveOptions
 from tests.live.support import changing, lines, long
 
 FRAME = changing(200)
@@ -15,7 +15,7 @@ def read_all(folder, reading, expected):
     source = files.Files([str(folder)], reading, str(folder / "out"))
     taken, count, most = intake.Intake(source, reading, LiveOptions(idle_timeout="1ms"), None, None), 0, 0
     for _ in range(400):
-        count += sum(len(batch) for _, batch, _ in taken.poll() if batch is not None)
+        count += sum(len(batch.rows()) for _, batch, _ in taken.poll() if batch is not None)
         most = max(most, taken.held_values)
         assert not taken.take_rejected()
         if count == expected:

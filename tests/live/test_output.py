@@ -7,7 +7,7 @@ import pytest
 
 from beam_correl.core.block import Block
 from beam_correl.core.options import Options
-from beam_correl.dataflow.job import LocalJob
+from beam_correl.job import Job
 from beam_correl.live.events import event_messages
 from beam_correl.store.output import OutputFolder
 from beam_correl.ticks.sequencer import Rejected
@@ -19,9 +19,8 @@ from tests.reference import assert_same_tables, read_tables
 def results():
     frame = changing(700)
     block = Block(frame.index.to_numpy(), tuple(frame), frame.to_numpy().T).normalised()
-    return [
-        result for leg in LocalJob(Options(horizon=60, segment=20)).run([(None, block)]) for result in leg
-    ]
+    job = Job(Options(horizon=60, segment=20))
+    return [result for leg in job.run(job.feed.take([(None, block)])) for result in leg]
 
 
 def folder(path, results):

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from beam_correl.core.block import Block, Rows
+from beam_correl.core.options import LiveOptions
 from beam_correl.core.time import Length
 from beam_correl.store import codec
-from beam_correl.ticks.sequencer import LiveOptions, Sequencer
+from beam_correl.ticks.sequencer import Sequencer
 
 STREAMS = ("a", "b", "c")
 
@@ -94,7 +95,7 @@ def test_a_lane_that_lags_is_not_late():
     sequencer.push(rows(range(100)), "fast")
     assert sequencer.release(sequencer.mark("slow")) is None
     assert not sequencer.push(rows(range(10), np.ones(10, int)), "slow")
-    assert sequencer.release(sequencer.mark("slow")).times.tolist() == sorted(2 * list(range(9)))
+    assert sequencer.release(sequencer.mark("slow")).rows().times.tolist() == sorted(2 * list(range(9)))
 
 
 def test_a_quiet_input_releases_the_newest_tick_only_if_it_is_whole():
@@ -103,4 +104,4 @@ def test_a_quiet_input_releases_the_newest_tick_only_if_it_is_whole():
     sequencer.release()
     assert sequencer.release_if_whole() is None
     sequencer.push(rows([3], np.array([1])))
-    assert sequencer.release_if_whole().times.tolist() == [3, 3]
+    assert sequencer.release_if_whole().rows().times.tolist() == [3, 3]

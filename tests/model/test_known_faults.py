@@ -75,7 +75,7 @@ def test_series_on_different_clocks_are_aligned_by_time():
 def test_series_that_never_share_a_time_get_a_suggestion():
     frame = planted([3], 300).stack().rename("value").rename_axis(["time", "stream"]).reset_index()
     frame["time"] += pd.to_timedelta(frame.index % 3 * 7, "s")
-    with pytest.raises(InputError, match="--resample 1min"):
+    with pytest.raises(InputError, match="`resample='1min'`"):
         cluster(frame, horizon="1h")
 
 

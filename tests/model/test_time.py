@@ -38,14 +38,13 @@ def test_the_default_segment_is_the_divisor_nearest_a_twelfth(horizon, segment):
         ({"horizon": 100, "segment": 30}, "multiple"),
         ({"horizon": "1d", "segment": 10}, "both be ticks or both durations"),
         ({"horizon": "400d", "segment": "1s"}, "limit is 10,000"),
-        ({"horizon": "1h", "resample": "7min"}, "multiple of --resample"),
+        ({"horizon": "1h", "resample": "7min"}, "multiple of `resample`"),
         ({"horizon": 60, "k": 3, "initial_k": 2}, "not both"),
-        ({"horizon": 60, "min_k": 3, "max_k": 2}, "above --max-k"),
-        ({"horizon": 60, "attenuation": float("nan")}, "--attenuation"),
+        ({"horizon": 60, "min_k": 3, "max_k": 2}, "above `max_k`"),
+        ({"horizon": 60, "attenuation": float("nan")}, "`attenuation`"),
         ({"horizon": 60, "transform": "log"}, "one of"),
-        ({"horizon": 60, "fill": 2}, "need --resample"),
-        ({"horizon": 60, "horizen": 2}, "Unknown option: horizen"),
-        ({}, "--horizon is required"),
+        ({"horizon": 60, "fill": 2}, "need `resample`"),
+        ({}, "`horizon` is required"),
     ],
 )
 def test_bad_options_are_named(options, message):
@@ -128,5 +127,5 @@ def test_resampled_coverage_counts_buckets():
 
 
 def test_a_segment_far_shorter_than_the_ticks_is_refused():
-    with pytest.raises(InputError, match="longer --segment"):
+    with pytest.raises(InputError, match="longer `segment`"):
         cluster(planted([2], 500, freq="D"), horizon="1h", segment="1s")

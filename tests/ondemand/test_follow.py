@@ -8,8 +8,8 @@ from contextlib import suppress
 
 import pandas as pd
 
+from beam_correl import index, open_store
 from beam_correl.core.errors import InputError
-from beam_correl.ondemand.api import index, open_store
 from tests.reference import assert_correlations, planted
 
 

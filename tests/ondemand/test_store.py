@@ -13,12 +13,13 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from beam_correl import index, open_store
 from beam_correl.core.errors import InputError
-from beam_correl.ondemand import feed
+from beam_correl.ondemand import segmenter
 from beam_correl.ondemand import store as store_module
-from beam_correl.ondemand.api import index, open_store
 from beam_correl.store import codec
 from beam_correl.store.folder import Folder
+from beam_correl.ticks import feed
 from tests.reference import assert_correlations, groups_of, pearson, planted, planted_groups, with_gaps
 
 SIZE = {"max_horizon": 1024, "segments": 20}
@@ -82,10 +83,10 @@ def test_appending_in_pieces_gives_the_same_index(frame, tmp_path, settings, mon
     frame = with_gaps(frame, 0.05).drop(frame.index[1200:1260])
     whole = index(frame, tmp_path / "whole", **settings)
     monkeypatch.setattr(feed, "_SLICE_VALUES", 1000)
-    monkeypatch.setattr(feed, "_HELD_BYTES", 20_000)
+    monkeypatch.setattr(segmenter, "_HELD_BYTES", 20_000)
     for start, stop in (0, 1), (1, 701), (0, 1301), (1301, 1302), (1290, None):
         pieces = index(frame[start:stop], tmp_path / "pieces", resume=True, **settings)
-    assert pieces.notes == ["Skipped 12 ticks that the index has had."]
+    assert pieces.notes == ["Skipped 12 ticks that an earlier run has processed."]
     assert pieces.contents() == whole.contents()
     assert len(parts(tmp_path / "pieces", "total")) <= 4
     assert len(parts(tmp_path / "pieces")) - len(parts(tmp_path / "pieces", "total")) <= 22
@@ -157,7 +158,7 @@ def test_a_burst_within_a_segment_is_not_taken_for_a_silence(frame, tmp_path):
     )
     answer = index(frame.set_axis(times), tmp_path, **SIZE).query("1s", until="2022-10-21T00:00:02.05")
     assert (answer.windows.window_start[0], answer.windows.ticks[0]) == (times[1024], 128)
-    assert "past --until" in repr(answer)
+    assert "past the time asked for" in repr(answer)
 
 
 def test_a_duration_keeps_that_much_time(frame, tmp_path):
@@ -177,7 +178,7 @@ def test_groups_are_indexed_apart(frame, tmp_path):
         assert_correlations(assignments, frames[name])
     assert store.query(50, until="2020-05-01").windows.group.tolist() == ["east"]
     assert set(store.neighbours("c2_00", horizon=100).group) == {"east"}
-    with pytest.raises(InputError, match="--group-column must be given"):
+    with pytest.raises(InputError, match="`group_column` must be given"):
         index(frame, tmp_path, resume=True, **SIZE)
 
 
@@ -255,7 +256,7 @@ def test_what_would_change_the_past_is_refused(frame, path):
     revised.iloc[600, 0] += 1
     with pytest.raises(InputError, match="already holds results"):
         index(frame, path, **SIZE)
-    with pytest.raises(InputError, match="--segments was 20 and is now 30"):
+    with pytest.raises(InputError, match="`segments` was 20 and is now 30"):
         index(frame, path, resume=True, max_horizon=1024, segments=30)
     with pytest.raises(InputError, match="values at 2021-08-23 differ"):
         index(revised, path, resume=True, **SIZE)
@@ -337,7 +338,7 @@ def test_bad_indexes(command, tmp_path):
     refusal = command(
         "index", archive, "--store", tmp_path / "run", "--max-horizon", 24, "--overwrite", status=2
     )
-    assert "holds the results of `cluster`" in refusal
+    assert "holds the results of 'cluster'" in refusal
     assert "holds no index" in command("query", tmp_path / "store", "--horizon", 9, status=2)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from beam_correl.cli.text import in_shell
 from beam_correl.core.block import Rows
 from beam_correl.core.errors import InputError
 from beam_correl.core.time import Clock
@@ -56,7 +57,7 @@ def read(*inputs, **options):
 def notes(*inputs, **options):
     archive = opened(*inputs, **options)
     groups_of(archive)
-    return " ".join(archive.notes)
+    return in_shell(" ".join(archive.notes))
 
 
 def assert_same(found, expected):
@@ -73,4 +74,4 @@ def assert_refused(words, *inputs, **options):
     with pytest.raises(InputError) as refusal:
         groups_of(opened(*inputs, **options))
     for word in words:
-        assert word in str(refusal.value)
+        assert word in in_shell(str(refusal.value))

@@ -40,8 +40,7 @@ def label(command, tmp_path):
 @pytest.fixture
 def small_legs(monkeypatch):
     monkeypatch.setattr("beam_correl.read.record_spill._BATCH_CELLS", 15_000)
-    monkeypatch.setattr("beam_correl.dataflow.records._LEG_BYTES", 200_000)
-    monkeypatch.setattr("beam_correl.dataflow.records._GROUPS_AT_ONCE", 2)
+    monkeypatch.setattr("beam_correl.dataflow.legs.LEG_BYTES", 200_000)
 
 
 @pytest.mark.parametrize("name", ["birch", "clustream", "dstream"])
@@ -110,7 +109,7 @@ ROWS = "1.5,2.5,a\n3.5,4.5,b\n" * 3
         (ROWS, "--k 2", "no numbers in 'kind'. Add --ignore 'kind'"),
         (ROWS + "5.5,,a\n" + ROWS, "--k 2 --ignore kind", "line 8 has no finite value in column 'y'"),
         (ROWS + "5.5,abc,a\n" + ROWS, "--k 2 --ignore kind", "line 8: 'abc' in column 'y' is not a number."),
-        (ROWS + "5.5,1,\n" + ROWS, "--k 2 --group-column kind", "line 8: the --group-column is empty"),
+        (ROWS + "5.5,1,\n" + ROWS, "--k 2 --group-column kind", "line 8: it has no name in column 'kind'"),
         (ROWS + "5.5,1e200,a\n" + ROWS, "--k 2 --ignore kind", "line 8 has 1e+200 in column 'y'"),
         (ROWS, "--k 2 --ignore knid", "no such column"),
         (ROWS, "--k 2 --ignore *", "no columns left"),

@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import beam_correl
-from beam_correl.dataflow import job
+from beam_correl.dataflow import legs
 from beam_correl.model.results import STATUS_NAMES
 from beam_correl.report import document, sketch, timeline
 from tests.reference import planted, read_tables, with_gaps
@@ -78,7 +78,7 @@ def test_legs_and_resuming_give_the_same_page(command, tmp_path, monkeypatch):
     frame = splitting()
     run(command, frame, tmp_path / "whole")
     assert 5 <= len(only_group(tmp_path / "whole")["sketches"]) <= 11
-    monkeypatch.setattr(job, "LEG_BYTES", 1)
+    monkeypatch.setattr(legs, "LEG_BYTES", 1)
     for start, stop in (0, 130), (130, 333), (333, 610):
         run(command, frame.iloc[start:stop], tmp_path / "pieces", "--resume")
     assert (tmp_path / "pieces/report.html").read_bytes() == (tmp_path / "whole/report.html").read_bytes()

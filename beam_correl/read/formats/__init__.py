@@ -1,4 +1,4 @@
-"""File formats. Each turns a file into Sources: tables whose columns have no roles yet."""
+"""File formats. Each turns a file into raw tables, whose columns have no roles yet."""
 
 import lzma
 import zipfile
@@ -31,15 +31,15 @@ def reading(name: str) -> Iterator[None]:
         raise InputError(f"Cannot read {name}: {error}") from error
 
 
-def read_tables_of(file: File, options: ReadOptions, footers: Footers, notes: Notes) -> Iterator[RawTable]:
+def tables_in(file: File, options: ReadOptions, footers: Footers, notes: Notes) -> Iterator[RawTable]:
     """The file's tables, by its content rather than its name. Each must be used before the next is taken."""
     with reading(file.name):
         with file.open() as raw:
             is_parquet = raw.read(4) == b"PAR1"
             is_book = not is_parquet and is_workbook(raw)
         if is_parquet:
-            source = ParquetTable(file, footers)
-            yield from [source] if source.rows else []
+            table = ParquetTable(file, footers)
+            yield from [table] if table.rows else []
         elif is_book:
             yield from read_workbook(file, options, notes)
         else:

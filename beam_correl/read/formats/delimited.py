@@ -7,16 +7,18 @@ another table, a number with thousands marks, a mistake), and is gone through ro
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from itertools import chain, count, islice
+from itertools import count, islice
 
 import pyarrow as pa
 import pyarrow.csv
 
+from beam_correl.core import arrow
 from beam_correl.core.errors import InputError
 from beam_correl.core.text import Notes, quoted
-from beam_correl.read import arrow
 from beam_correl.read.formats.header import (
     Row,
     filled,
@@ -27,9 +29,8 @@ from beam_correl.read.formats.header import (
     is_influx_header,
     tidy,
 )
-from beam_correl.read.formats.lines import BLOCK_BYTES, MAX_LINE_BYTES, LineReader, Lines
-from beam_correl.read.formats.table import SAMPLE_ROWS, Chunk, RawTable
-from beam_correl.read.numbers import NumberReader
+from beam_correl.read.formats.lines import BLOCK_BYTES, LineReader, Lines
+from beam_correl.read.formats.table import SAMPLE_ROWS, Chunk, NumberHints, RawTable
 
 _HEAD_BYTES = 2**18
 _HEAD_LINES = 12
@@ -40,40 +41,132 @@ _LABELS = pa.dictionary(pa.int32(), pa.string())
 def read_delimited(reader: LineReader, which: str | None, notes: Notes) -> Iterator[RawTable]:
     """One of the file's tables; or all of them from InfluxDB, which starts a table for each set of tags."""
     if which and not (which.isdecimal() and int(which) > 0):
-        raise InputError(f"{reader.name} has no sheets: --table takes the number of a table, from 1.")
+        raise InputError(f"{reader.name} has no sheets: `table` takes the number of a table, from 1.")
     wanted = int(which or 1)
     for number in count(1):
-        source = DelimitedTable.find(reader, notes)
-        if source is None:
+        table = DelimitedTable.find(reader, notes)
+        if table is None:
             break
-        is_influx = not which and is_influx_header(source.columns)
-        if (is_influx or number == wanted) and source.has_rows:
-            yield source
+        is_influx = not which and is_influx_header(table.columns)
+        if (is_influx or number == wanted) and table.has_rows:
+            yield table
         else:
-            for _ in source.chunks([], [], source.columns, None):
+            for _ in table.chunks([], [], table.columns, None):
                 pass
-        if source.next_table is None:
+        if table.next_table is None:
             break
         if number == wanted and not is_influx:
             if not which:
                 notes.add(
                     "tables",
-                    f"{reader.name} has another table from line {source.next_table}. "
-                    "Read the first; --table 2 reads the next.",
+                    f"{reader.name} has another table from line {table.next_table}. "
+                    "Read the first; `table=2` reads the next.",
                 )
             return
     if number < wanted:
-        raise InputError(f"--table {which}: {reader.name} has only {number}.")
+        raise InputError(f"`table` {which}: {reader.name} has only {number}.")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How the lines of one table are laid out. A file and a live source find it, and parse by it, alike."""
+
+    delimiter: str
+    columns: tuple[str, ...]
+    least_width: int  # a row may lack the empty cells at its end
+    header_rows: tuple[tuple[str, ...], ...] = ()
+
+    @classmethod
+    def find(cls, text: str, first: int, name: str) -> tuple["Dialect | None", list[tuple[int, Row]], int]:
+        """From a table's first lines. Also gives those as numbered rows, and the index of the first with data."""
+        delimiter = _find_delimiter(text)
+        numbered = list(_split(text, first, delimiter, name))
+        header = find_header([row for _, row in numbered])
+        if header is None or header.start == len(numbered):
+            return None, numbered, 0
+        names, body, above = list(header.names), numbered[header.start :][:20], numbered[header.start - 1][1]
+        widths, lengths = [len(row) for _, row in body if is_data(row)], {len(tidy(row)) for _, row in body}
+        if lengths == {len(names) + 1} and len(above) == len(names) and '"' in text[:1]:
+            names.insert(0, "")  # R quotes its header, and leaves out the cell above its row names
+        if len(above) > len(names) or max(lengths) <= len(names):
+            names += [""] * (min(widths, default=0) - len(names))
+        columns = tuple(name or f"column {i}" for i, name in enumerate(names, 1))
+        return (
+            cls(delimiter, columns, len(tidy(names)), tuple(map(tuple, header.rows))),
+            numbered,
+            header.start,
+        )
+
+    def is_header(self, row: Row) -> bool:
+        is_alike = any(row[0].strip() == header[0] for header in self.header_rows) if row else False
+        return is_alike and tuple(tidy(row)) in self.header_rows
+
+    def fitted(self, row: Row) -> Row:
+        """With a cell for each column. Raises ValueError."""
+        width = len(self.columns)
+        if len(row) < self.least_width or filled(row[width:]):
+            raise ValueError(f"has {len(row)} fields, but the header has {width}")
+        return row if len(row) == width else (row + [""] * width)[:width]
+
+    def parse(self, data: bytes, types: dict[str, pa.DataType], numbers: NumberHints) -> pa.Table | None:
+        """Whole lines as a typed table, if they hold nothing but plain rows."""
+        has_quotes = b'"' in data
+        # Numbered columns, as in "year,1,2,3", let a second header pass for data.
+        hides_header = any(is_data(list(row)) for row in self.header_rows)
+        if (has_quotes and data.count(b'"') % 2) or (
+            hides_header and self.header_rows[0][0].encode() + b"," in data[1:]
+        ):
+            return None
+        if numbers.doubts_points and not numbers.mark:  # only whole numbers are beyond doubt
+            types = {name: pa.int64() if kind == pa.float64() else kind for name, kind in types.items()}
+        block_size = max(2**22, len(data) // 2 + 1 if len(self.columns) > 200 else 0)
+        with suppress(pa.ArrowInvalid):
+            return pyarrow.csv.read_csv(
+                pa.py_buffer(data),
+                pyarrow.csv.ReadOptions(column_names=self.columns, block_size=block_size),
+                pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=has_quotes),
+                pyarrow.csv.ConvertOptions(
+                    column_types=types,
+                    include_columns=list(types),
+                    null_values=numbers.spellings,
+                    decimal_point="," if numbers.mark == "comma" else ".",
+                ),
+            )
+        return None
+
+    def parse_messages(
+        self,
+        lines: list[bytes],
+        values: Sequence[str],
+        numbers: NumberHints | None,
+        reject: Callable[[bytes, object], None],
+    ) -> tuple[list[bytes], pa.Table]:
+        """The lines that are rows, and a table of them. Comments and the header, if it comes again, are no rows."""
+        types = dict.fromkeys(self.columns, pa.string())
+        types |= {name: pa.float64() for name in values if name in types}
+        data = b"\n".join(lines)
+        table = self.parse(data, types, numbers) if numbers and b"#" not in data else None
+        if table is not None and len(table) == len(lines):
+            return lines, table
+        good, rows = [], []
+        for line in lines:
+            try:
+                row = next(csv.reader([line.decode()], delimiter=self.delimiter, skipinitialspace=True))
+                if filled(row) and not (self.is_header(row) or is_comment(row)):
+                    rows.append(self.fitted(row))
+                    good.append(line)
+            except (ValueError, csv.Error) as error:
+                reject(line, f"it {error}" if type(error) is ValueError else error)
+        return good, pa.table(
+            [arrow.from_texts([row[i] for row in rows]) for i in range(len(types))], list(types)
+        )
 
 
 class DelimitedTable(RawTable):
-    def __init__(
-        self, reader: LineReader, delimiter: str, names: Row, header_rows: list[Row], notes: Notes
-    ) -> None:
-        super().__init__(reader.name, [name or f"column {i}" for i, name in enumerate(names, 1)])
-        self._reader, self._delimiter, self._header_rows, self._notes = reader, delimiter, header_rows, notes
+    def __init__(self, reader: LineReader, dialect: Dialect, notes: Notes) -> None:
+        super().__init__(reader.name, list(dialect.columns))
+        self._reader, self._dialect, self._notes, self.delimiter = reader, dialect, notes, dialect.delimiter
         self._positions = {name: i for i, name in enumerate(self.columns)}
-        self._least_width = len(tidy(names))
         self._between: list[tuple[int, Row]] = []  # lines without data since the last row that had some
         self._head: list[tuple[int, Row]] = []
         self.next_table: int | None = None
@@ -84,39 +177,21 @@ class DelimitedTable(RawTable):
         head = reader.read(_HEAD_BYTES, quotes=True)
         while head.data.count(b"\n") < _HEAD_LINES and (more := reader.read(_HEAD_BYTES, quotes=True).data):
             head = Lines(head.data + more, head.first)
-        text = reader.decode(head)
-        delimiter = _find_delimiter(text)
-        numbered = list(_split(text, head.first, delimiter, reader.name))
-        header = find_header([row for _, row in numbered])
-        if header is None or header.start == len(numbered):
+        dialect, numbered, start = Dialect.find(reader.decode(head), head.first, reader.name)
+        if dialect is None:
             if sum(bool(row) for _, row in numbered) > 2 and all(len(row) < 2 for _, row in numbered):
                 raise InputError(
                     f"{reader.name} has no columns that are parted by commas, semicolons, tabs or bars."
                 )
             return None
-        body = numbered[header.start :]
-        reader.unread(_from_line(head, body[0][0]))
-        names = list(header.names)
-        widths = [len(row) for _, row in body[:20] if is_data(row)]
-        lengths = {len(tidy(row)) for _, row in body[:20]}
-        if (
-            lengths == {len(names) + 1}
-            and len(numbered[header.start - 1][1]) == len(names)
-            and '"' in text[:1]
-        ):
-            names.insert(0, "")  # R quotes its header, and leaves out the cell above its row names
-        if len(numbered[header.start - 1][1]) > len(names) or max(lengths) <= len(names):
-            names += [""] * (min(widths, default=0) - len(names))
-        source = cls(reader, delimiter, names, header.rows, notes)
-        source._head = list(islice(source._data_rows(iter(body), Notes()), SAMPLE_ROWS))
-        source.is_small = source.next_table is not None or len(head.data) < _HEAD_BYTES // 2
-        source._between, source.next_table = [], None
-        above = [
-            line for line, row in numbered[: header.start] if is_data(row) and tidy(row) not in header.rows
-        ]
-        if above:
+        reader.unread(_from_line(head, numbered[start][0]))
+        table = cls(reader, dialect, notes)
+        table._head = list(islice(table._data_rows(iter(numbered[start:]), Notes()), SAMPLE_ROWS))
+        table.is_small = table.next_table is not None or len(head.data) < _HEAD_BYTES // 2
+        table._between, table.next_table = [], None
+        if above := [line for line, row in numbered[:start] if is_data(row) and not dialect.is_header(row)]:
             notes.add("preamble", f"Took {reader.name}, line {above[0]} for a note above the table.")
-        return source
+        return table
 
     @property
     def has_rows(self) -> bool:
@@ -130,19 +205,21 @@ class DelimitedTable(RawTable):
         return self._text_chunk(self._head, columns)
 
     def chunks(
-        self, times: Sequence[str], labels: Sequence[str], values: Sequence[str], numbers: NumberReader | None
+        self, times: Sequence[str], labels: Sequence[str], values: Sequence[str], numbers: NumberHints | None
     ) -> Iterator[Chunk]:
         types = {
             **dict.fromkeys(times, pa.string()),
             **dict.fromkeys(labels, _LABELS),
             **dict.fromkeys(values, pa.float64()),
         }
-        if numbers:
-            cells = chain.from_iterable(map(self.cells, values))
-            numbers.settle_mark(cells, f"{self.name}, from line {self._head[0][0]}", self._delimiter == ";")
         size = min(max(BLOCK_BYTES, 2048 * len(self.columns)), 2 * BLOCK_BYTES)  # wide blocks need rows too
         while self.next_table is None and (lines := self._reader.read(size, quotes=True)).data:
-            if numbers and values and (table := self._parse(lines, types, numbers)) is not None:
+            is_plain = values and self._is_plain(lines.data)
+            if (
+                numbers
+                and is_plain
+                and (table := self._dialect.parse(lines.data, types, numbers)) is not None
+            ):
                 yield Chunk(table, partial(self._place, lines))
                 continue
             rows = self._data_rows(self._split(lines), self._notes)
@@ -153,44 +230,19 @@ class DelimitedTable(RawTable):
         if self.next_table is None:
             self._note_skipped(self._notes)
 
-    def _parse(self, lines: Lines, types: dict[str, pa.DataType], numbers: NumberReader) -> pa.Table | None:
-        """The block as a typed table, if it holds nothing but plain rows."""
-        data = lines.data
-        has_quotes = b'"' in data
+    def _is_plain(self, data: bytes) -> bool:
+        """Whether a block may be rows alone: nothing else waits before it, and no footer ends it."""
         last_line = data[data.rfind(b"\n", 0, len(data) - 1) + 1 :].decode(errors="replace")
-        ends_with_data = is_data([cell.strip('"\r\n') for cell in last_line.split(self._delimiter)])
-        if self._between or not ends_with_data or (has_quotes and data.count(b'"') % 2):
-            return None
-        block_size = max(2**22, len(data) // 2 + 1 if len(self.columns) > 200 else 0)
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.py_buffer(data),
-                pyarrow.csv.ReadOptions(column_names=self.columns, block_size=block_size),
-                pyarrow.csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=has_quotes),
-                pyarrow.csv.ConvertOptions(
-                    column_types=types,
-                    include_columns=list(types),
-                    null_values=numbers.spellings,
-                    decimal_point="," if numbers.mark == "comma" else ".",
-                ),
-            )
-        except pa.ArrowInvalid:
-            return None
-        # Numbered columns, as in "year,1,2,3", let a second header pass for data.
-        if any(map(is_data, self._header_rows)) and self._header_rows[0][0].encode() + b"," in data[1:]:
-            return None
-        return table
+        cells = last_line.split(self._dialect.delimiter)
+        return not self._between and is_data([cell.strip('"\r\n') for cell in cells])
 
     def _split(self, lines: Lines) -> Iterator[tuple[int, Row]]:
-        return _split(self._reader.decode(lines), lines.first, self._delimiter, self.name)
+        return _split(self._reader.decode(lines), lines.first, self._dialect.delimiter, self.name)
 
     def _data_rows(self, rows: Iterator[tuple[int, Row]], notes: Notes) -> Iterator[tuple[int, Row]]:
         """Rows of the right width, until another table starts."""
-        width = len(self.columns)
-        corners = {row[0] for row in self._header_rows}
         for line, row in rows:
-            is_header = bool(row) and row[0].strip() in corners and tidy(row) in self._header_rows
-            if is_header or not is_data(row):
+            if self._dialect.is_header(row) or not is_data(row):
                 self._between.append((line, row))
                 continue
             if self._between:
@@ -198,28 +250,26 @@ class DelimitedTable(RawTable):
                     self.next_table = starts
                     return
                 self._note_skipped(notes)
-            if len(row) != width:
-                if len(row) < self._least_width or filled(row[width:]):
-                    raise InputError(
-                        f"{self.name}, line {line} has {len(row)} fields, but the header has {width}."
-                    )
-                row = (row + [""] * width)[:width]
+            try:
+                row = self._dialect.fitted(row)
+            except ValueError as error:
+                raise InputError(f"{self.name}, line {line} {error}.") from None
             yield line, row
 
     def _new_table_start(self) -> int | None:
         """A header begins a new table, unless it is ours again with no title, as in files joined by cat."""
         written = [(line, tidy(row)) for line, row in self._between if filled(row) and not is_comment(row)]
-        if not written or all(row in self._header_rows for _, row in written):
+        if not written or all(self._dialect.is_header(row) for _, row in written):
             return None
         line, last = written[-1]
         is_set_apart = len(self._between) > 1 and self._between[0][0] < line
-        has_names = len(set(last) - {""}) > 1 or last in self._header_rows
+        has_names = len(set(last) - {""}) > 1 or self._dialect.is_header(last)
         return line if is_set_apart and has_names else None
 
     def _note_skipped(self, notes: Notes) -> None:
         for line, row in self._between:
-            if filled(row) and not is_comment(row) and tidy(row) not in self._header_rows:
-                text = quoted(self._delimiter.join(tidy(row)))
+            if filled(row) and not is_comment(row) and not self._dialect.is_header(row):
+                text = quoted(self._dialect.delimiter.join(tidy(row)))
                 notes.add("lines", f"Skipped {self.name}, line {line}, which holds no data: {text}.")
         self._between = []
 
@@ -236,15 +286,19 @@ class DelimitedTable(RawTable):
 
 def _split(text: str, first: int, delimiter: str, name: str) -> Iterator[tuple[int, Row]]:
     """Each row, with the number of the line on which it starts."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     line = first
-    for row in rows:
-        following = first + rows.line_num
-        if following > line + 1 and row[-1].endswith(("\n", "\r")) and text.count('"') % 2:
-            raise InputError(f"{name}, line {line} opens a quote that is never closed.")
-        yield line, row
-        line = following
+    try:
+        for row in rows:
+            following = first + rows.line_num
+            if following > line + 1 and row[-1].endswith(("\n", "\r")) and text.count('"') % 2:
+                raise InputError(f"{name}, line {line} opens a quote that is never closed.")
+            yield line, row
+            line = following
+    except csv.Error as error:
+        raise InputError(
+            f"{name}, line {line} opens a quote that is never closed, or is no CSV: {error}."
+        ) from None
 
 
 def _from_line(lines: Lines, line: int) -> Lines:

@@ -70,14 +70,14 @@ class LineReader:
             line = lines.first + lines.data.count(b"\n", 0, error.start)
             raise InputError(
                 f"{self.name}, line {line} is not UTF-8 text. If it is text, name its encoding, such as "
-                "--encoding cp1252 or --encoding utf-16."
+                "`encoding='cp1252'` or `encoding='utf-16'`."
             ) from None
 
     def _fetch(self, size: int | None) -> bytes:
         try:
             return self._stream.read() if size is None else self._stream.read(size)
         except UnicodeError as error:
-            raise InputError(f"{self.name} does not fit its --encoding: {error}") from None
+            raise InputError(f"{self.name} does not fit its `encoding`: {error}") from None
 
 
 def _outside_quotes(data: bytes, end: int) -> int:

@@ -4,8 +4,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from beam_correl.core import arrow
 from beam_correl.core.errors import InputError
-from beam_correl.read import arrow
 from beam_correl.read.formats.table import LEVELS, ArrowTable, RawTable
 
 _NAME = "the table"

@@ -6,10 +6,17 @@ from functools import lru_cache, partial
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from beam_correl.read import arrow
+from beam_correl.core import arrow
 from beam_correl.read.files import File
-from beam_correl.read.formats.table import CHUNK_CELLS, SAMPLE_ROWS, Chunk, Part, RawTable, row_place
-from beam_correl.read.numbers import NumberReader
+from beam_correl.read.formats.table import (
+    CHUNK_CELLS,
+    SAMPLE_ROWS,
+    Chunk,
+    ColumnReader,
+    NumberHints,
+    RawTable,
+    row_place,
+)
 
 
 class Footers:
@@ -36,7 +43,7 @@ class ParquetTable(RawTable):
         return _chunk(next(batches), self.name, 0)
 
     def chunks(
-        self, times: Sequence[str], labels: Sequence[str], values: Sequence[str], numbers: NumberReader
+        self, times: Sequence[str], labels: Sequence[str], values: Sequence[str], numbers: NumberHints
     ) -> Iterator[Chunk]:
         columns = [*times, *labels, *values]
         metadata = self._footers.open(self._file).metadata
@@ -50,7 +57,7 @@ class ParquetTable(RawTable):
                     yield _chunk(batch, self.name, first)
                     first += len(batch)
 
-    def parts(self) -> list[Part]:
+    def column_readers(self) -> list[ColumnReader]:
         bundles = _bundles(self._footers.open(self._file).metadata, len(self.columns))
         return [partial(_read_groups, self._file, self._footers, *bundle) for bundle in bundles]
 

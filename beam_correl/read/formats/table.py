@@ -1,19 +1,17 @@
 """What every format provides: a table with named columns, read a chunk at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
 
+from beam_correl.core import arrow
 from beam_correl.core.arrays import Flags
-from beam_correl.read import arrow
-
-if TYPE_CHECKING:
-    from beam_correl.read.numbers import NumberReader
+from beam_correl.core.errors import InputError
 
 SAMPLE_ROWS = 20_000
 CHUNK_CELLS = 4_000_000
@@ -26,15 +24,49 @@ class Chunk:
 
     table: pa.Table
     place: Callable[[int], str]
+    on_bad_row: Callable[[int, str], object] | None = None  # without it, a bad row ends the run
+
+    def refuse(self, row: int, problem: str) -> None:
+        if self.on_bad_row is None:
+            raise InputError(f"{self.place(row)}: {problem}")
+        self.on_bad_row(row, problem)
+
+    def holding(self, table: pa.Table) -> "Chunk":
+        """The same rows, with other columns."""
+        return replace(self, table=table)
+
+    def with_constants(self, constants: Mapping[str, str]) -> "Chunk":
+        table = self.table
+        for name, text in constants.items():
+            table = table.append_column(name, arrow.repeated(text, len(table)))
+        return self.holding(table)
 
     def where(self, keep: Flags) -> "Chunk":
         if keep.all():
             return self
-        rows, place = np.flatnonzero(keep), self.place
-        return Chunk(self.table.take(arrow.from_ints(rows)), lambda row: place(int(rows[row])))
+        rows, place, on_bad_row = np.flatnonzero(keep), self.place, self.on_bad_row
+        return Chunk(
+            self.table.take(arrow.from_numpy(rows)),
+            lambda row: place(int(rows[row])),
+            on_bad_row and (lambda row, problem: on_bad_row(int(rows[row]), problem)),
+        )
 
 
-Part = Callable[[Sequence[str]], Chunk]  # reads the given columns of some fixed rows, whenever asked
+class NumberHints(Protocol):
+    """What lets a text format parse numbers as it goes."""
+
+    @property
+    def mark(self) -> str | None: ...
+
+    @property
+    def spellings(self) -> list[str]:
+        """Of a gap."""
+
+    @property
+    def doubts_points(self) -> bool: ...
+
+
+ColumnReader = Callable[[Sequence[str]], Chunk]  # reads the given columns of some fixed rows, whenever asked
 
 
 class RawTable(ABC):
@@ -44,23 +76,30 @@ class RawTable(ABC):
         self.name = name
         self.columns = columns
         self.types = types or [pa.string()] * len(columns)
+        self.delimiter: str | None = None
         self.is_small = False  # whether the sample is the whole table
 
     @abstractmethod
     def sample(self, columns: Sequence[str]) -> Chunk:
         """The first rows, from which the layout is worked out."""
 
+    def has_typed_times(self, columns: Sequence[str]) -> bool:
+        return all(
+            name in self.columns and arrow.is_temporal(self.types[self.columns.index(name)])
+            for name in columns
+        )
+
     def cells(self, column: str) -> list[str]:
         return arrow.to_texts(self.sample([column]).table.column(0))
 
     @abstractmethod
     def chunks(
-        self, times: Sequence[str], labels: Sequence[str], values: Sequence[str], numbers: "NumberReader"
+        self, times: Sequence[str], labels: Sequence[str], values: Sequence[str], numbers: NumberHints
     ) -> Iterator[Chunk]:
         """Every row, once. The columns' roles let a format choose the quickest way to read each."""
 
-    def parts(self) -> list[Part]:
-        """The rows in parts that can be read in any order, if the format allows that."""
+    def column_readers(self) -> list[ColumnReader]:
+        """One for each stretch of rows, if the format allows that."""
         return []
 
 
@@ -77,11 +116,11 @@ class ArrowTable(RawTable):
         return self._read(0, SAMPLE_ROWS, columns)
 
     def chunks(
-        self, times: Sequence[str], labels: Sequence[str], values: Sequence[str], numbers: "NumberReader"
+        self, times: Sequence[str], labels: Sequence[str], values: Sequence[str], numbers: NumberHints
     ) -> Iterator[Chunk]:
-        return (part([*times, *labels, *values]) for part in self.parts())
+        return (reader([*times, *labels, *values]) for reader in self.column_readers())
 
-    def parts(self) -> list[Part]:
+    def column_readers(self) -> list[ColumnReader]:
         rows = max(256, CHUNK_CELLS // max(1, len(self.columns)))
         return [partial(self._read, first, rows) for first in range(0, len(self._table), rows)]
 

@@ -45,7 +45,7 @@ def read_workbook(file: File, options: ReadOptions, notes: Notes) -> Iterator[Ra
     # A sheet of notes may hold a date or two.
     tables = [name for name, size in sizes.items() if size and size >= min(5, max(sizes.values()))]
     if len(tables) > 1:
-        raise InputError(f"{file.name} has tables on the sheets {listed(tables)}. Choose one with --table.")
+        raise InputError(f"{file.name} has tables on the sheets {listed(tables)}. Choose one with `table`.")
     for name in tables:
         text = io.StringIO()
         csv.writer(text, delimiter="\t").writerows(sheets.pop(name))
@@ -60,7 +60,7 @@ def _wanted(sheets: list[str], which: str | None, name: str) -> list[str]:
         return [which]
     if which.isdecimal() and 0 < int(which) <= len(sheets):
         return [sheets[int(which) - 1]]
-    raise InputError(f"--table {which}: the sheets of {name} are {listed(sheets)}.")
+    raise InputError(f"`table` {which}: the sheets of {name} are {listed(sheets)}.")
 
 
 def _rows(cells: list[list[Any]]) -> list[Row]:

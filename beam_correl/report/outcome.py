@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from beam_correl.core.block import Group
 from beam_correl.core.options import Options
+from beam_correl.core.text import counted, listed
 from beam_correl.model.results import Status, WindowResult
-from beam_correl.store.checkpoint import Group
 from beam_correl.store.tables import GroupResult
 from beam_correl.ticks.feed import Feed
-
-_NAMES_SHOWN = 8
 
 
 @dataclass
@@ -34,13 +33,7 @@ class Outcome:
     def notes(self, feed: Feed) -> list[str]:
         """Plain sentences about what was skipped, what is waiting, and what may mislead."""
         options, states = self.options, [progress.segmenter for progress in feed.progress().values()]
-        notes = []
-        if feed.known_ticks:
-            notes.append(f"Skipped {counted(feed.known_ticks, 'tick')} that an earlier run has processed.")
-        if feed.not_positive:
-            notes.append(
-                f"{counted(feed.not_positive, 'value')} at or below zero gave gaps, having no log-return."
-            )
+        notes = feed.notes()
         if short := len(states) - len(self.latest):
             which = "The input does" if len(states) == 1 else f"{short:,} of {len(states):,} groups do"
             notes.append(
@@ -49,9 +42,9 @@ class Outcome:
         waiting = sum(state.waiting_ticks for state in states)
         notes.append(f"{counted(waiting, 'tick')} waiting for a segment of {options.segment} to complete.")
         if self.jumpy and not options.clip:
-            names = listed(list(reversed(self.jumpy)))
+            names = listed(list(reversed(self.jumpy)), show=str)
             notes.append(
-                f"One tick makes most of the variance of {names} in some window. --clip 5 limits such jumps."
+                f"One tick makes most of the variance of {names} in some window. `clip=5` limits such jumps."
             )
         return notes + self.why_weak()
 
@@ -59,27 +52,18 @@ class Outcome:
         for result in self.latest.values():
             status = result.assignments.status
             if not self.options.resample and (status == Status.SPARSE).all():
-                return ["Every stream is sparse. If each has its own clock, put them on one with --resample."]
+                return ["Every stream is sparse. If each has its own clock, put them on one with `resample`."]
             if 2 * (status == Status.WEAK).sum() <= (status <= Status.WEAK).sum():
                 continue
             worth = f"{result.ticks:,} ticks are worth {result.effective_ticks:,.0f} independent ones"
             if self.options.transform == "none" and result.effective_ticks < result.ticks / 5:
                 return [
                     f"Most streams are weak because they drift: their {worth}, so they correlate by chance. "
-                    "Correlate their changes: --transform log-return for prices, diff for levels, rate for counters."
+                    "Correlate their changes: `transform='log-return'` for prices, diff for levels, rate for counters."
                 ]
             if result.effective_ticks < 30:
-                return [f"Most streams are weak: the window's {worth}. A longer --horizon would show more."]
+                return [f"Most streams are weak: the window's {worth}. A longer `horizon` would show more."]
             return [
                 "Most streams are weak: they are no closer to their clusters than chance would bring them."
             ]
         return []
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(names: Sequence[str], most: int = _NAMES_SHOWN) -> str:
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest

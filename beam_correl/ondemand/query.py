@@ -1,33 +1,21 @@
-"""Clustering on demand from Python: `index` streams once, then ask a `Store` about any horizon.
+"""Ask a store about any horizon, from Python. It needs no Beam."""
 
-Only `index` imports Beam.
-"""
-
-import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import pyarrow as pa
 
-from beam_correl.core.block import Batch
 from beam_correl.core.errors import InputError
-from beam_correl.core.options import IndexOptions, SearchOptions, refuse_unknown, take_options
-from beam_correl.core.time import Length, LengthLike
-from beam_correl.live.progress import with_held
+from beam_correl.core.options import SearchOptions, given_fields
+from beam_correl.core.paths import Location
+from beam_correl.core.text import counted
+from beam_correl.core.time import Length, LengthLike, Time
 from beam_correl.ondemand.answers import Finding, answer_table, find, having
-from beam_correl.ondemand.store import Location, StoreFolder, StoreReader
-from beam_correl.read.ahead import batches_ahead
-from beam_correl.read.archive import Archive, open_archive, open_table
-from beam_correl.read.options import ReadOptions
-from beam_correl.store.checkpoint import Group
-from beam_correl.store.frames import LIBRARIES, converted, library_of
-from beam_correl.store.outcome import counted
-from beam_correl.store.run import Run, open_run
-from beam_correl.store.tables import time_type
+from beam_correl.ondemand.store import StoreReader
+from beam_correl.store.tables import LIBRARIES, converted, default_library, time_type
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,7 +73,7 @@ class Store:
         self, location: Location, tables: str | None = None, notes: Sequence[str] = (), thorough: bool = False
     ) -> None:
         self._reader, self.notes = StoreReader(location, use_totals=not thorough), list(notes)
-        self._library = tables or ("pandas" if find_spec("pandas") else "pyarrow")
+        self._library = tables or default_library()
         if self._library not in LIBRARIES:
             raise InputError(f"tables must be one of {', '.join(LIBRARIES)}, not {tables!r}.")
 
@@ -93,19 +81,29 @@ class Store:
         self,
         horizon: LengthLike | Sequence[LengthLike],
         *,
-        until: object = None,
+        until: Time | None = None,
         group: str | None = None,
-        **search: Any,
+        k: int | None = None,
+        initial_k: int | None = None,
+        min_k: int | None = None,
+        max_k: int | None = None,
+        absolute: bool | None = None,
+        remove_common_mode: bool | None = None,
+        min_coverage: float | None = None,
     ) -> Answer:
-        """Cluster the last `horizon`, or the one that ended at `until`. `search` takes `SearchOptions`' fields."""
-        refuse_unknown(search, SearchOptions)
-        horizons = list(dict.fromkeys(Length.parse(one, "--horizon") for one in _listed(horizon)))
+        """Cluster the last `horizon`, or the one that ended at `until`, in one `group` or in each.
+
+        The keywords from `k` on are those of `cluster`. `min_coverage` defaults to the index's.
+        """
+        search = given_fields(locals(), SearchOptions)
+        horizons = list(dict.fromkeys(Length.parse(one, "`horizon`") for one in _listed(horizon)))
         if not horizons:
-            raise InputError("--horizon is required.")
+            raise InputError("`horizon` is required.")
         ask = partial(find, horizons=horizons, until=until, group=group, search=search)
         return Answer(self._reader.read(ask), self._library)
 
     def correlations(self, streams: str | Sequence[str] = (), *, horizon: LengthLike, **query: Any) -> Any:
+        """Short for `query(horizon, **query).correlations(streams)`."""
         return self.query(horizon, **query).correlations(streams)
 
     def neighbours(
@@ -117,6 +115,7 @@ class Store:
         match: str | Sequence[str] = (),
         **query: Any,
     ) -> Any:
+        """Short for `query(horizon, **query).neighbours(stream, top=top, match=match)`."""
         return self.query(horizon, **query).neighbours(stream, top=top, match=match)
 
     def contents(self) -> list[str]:
@@ -136,54 +135,6 @@ def open_store(store: Location, tables: str | None = None, *, thorough: bool = F
     With `thorough`, a query reads, and so checks, every segment in its range, even where a total would do.
     """
     return Store(store, tables, thorough=thorough)
-
-
-def index(
-    source: Any, store: Location, *, resume: bool = False, overwrite: bool = False, **settings: Any
-) -> Store:
-    """Summarise a pandas, polars or Arrow table, or the files at one or more paths, into `store`.
-
-    `settings` are the fields of `IndexOptions` and `ReadOptions`: the command's flags, with underscores.
-
-        store = beam_correl.index(prices, "prices.index", max_horizon=1024, transform="log-return")
-        store.query(90).clusters
-    """
-    reading = take_options(settings, ReadOptions)
-    refuse_unknown(settings, IndexOptions)
-    options = IndexOptions(max_horizon=settings.pop("max_horizon", None), **settings)
-    are_paths = isinstance(source, str | os.PathLike | list | tuple)
-    opened = (
-        partial(open_archive, list(map(os.fspath, _listed(source))))
-        if are_paths
-        else partial(open_table, source)
-    )
-    with (
-        opened(reading) as archive,
-        open_run(StoreFolder(store), options.settings(), resume, overwrite) as run,
-        batches_ahead(archive.batches()) as batches,
-    ):
-        notes = fill_store(run, options, archive, reading.group_column is not None, batches)
-    return Store(store, library_of(source), notes)
-
-
-def fill_store(
-    run: Run,
-    options: IndexOptions,
-    archive: Archive,
-    grouped: bool,
-    batches: Iterable[tuple[Group, Batch]],
-    show_progress: Callable[[float, str], None] = lambda share, words: None,
-) -> list[str]:
-    """Run the job on the archive's batches, saving now and then and at the end. Returns notes for the user."""
-    from beam_correl.dataflow.index import IndexJob
-
-    job = IndexJob(options, run.checkpoint)
-    for can_save in job.run(with_held(batches, run.checkpoint)):
-        if can_save:
-            run.begin(archive.clock, grouped)
-            run.record([], job.checkpoint, force=job.is_finished)
-        show_progress(archive.progress, "indexing")
-    return archive.notes + job.feed.notes()
 
 
 def _listed(value: Any) -> list[Any]:

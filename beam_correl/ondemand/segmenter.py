@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from beam_correl.core.arrays import Ints
 from beam_correl.core.block import Batch, Block, concatenate
 from beam_correl.core.options import IndexOptions
 from beam_correl.core.time import Clock
@@ -17,12 +18,13 @@ from beam_correl.ticks.resample import Resampler
 from beam_correl.ticks.segmenter import Place, Segment, new_resampler, require_clock, ticks_of
 from beam_correl.ticks.transforms import clipped, transformed
 
-CLIP_TICKS = 64  # segments merge, so --clip takes its medians over fixed stretches instead
+_HELD_BYTES = 192 * 2**20  # a horizon that is larger is summarised in stretches, which are then merged
+CLIP_TICKS = 64  # segments merge, so `clip` takes its medians over fixed stretches instead
 
 
 @dataclass(eq=False)
-class CutterState:
-    """All that a cutter remembers after a flush."""
+class IndexSegmenterState:
+    """All that an index's segmenter remembers after a flush."""
 
     resampler: Resampler | None = None
     clock: Clock | None = None
@@ -30,19 +32,19 @@ class CutterState:
     ticks: int = 0  # that are final
     previous: Block | None = None  # the last raw tick
     unclipped: Block | None = None  # transformed, and waiting for their stretch to fill
-    mark_times: tuple[int, ...] = ()  # of the layout's longest marks
+    mark_times: tuple[int, ...] = ()  # of the ruler's longest marks
 
 
-class Cutter:
-    """Holds ticks until `flush`. So the layout is known first, and no CCR is made only to be merged or dropped."""
+class IndexSegmenter:
+    """Holds ticks until `flush`. So the cuts are known first, and no CCR is made only to be merged or dropped."""
 
-    def __init__(self, options: IndexOptions, state: CutterState | None = None) -> None:
-        self._options, self._layout = options, Ruler.of(options)
-        self._state = _copied(state or CutterState(new_resampler(options)))
+    def __init__(self, options: IndexOptions, state: IndexSegmenterState | None = None) -> None:
+        self._options, self._ruler = options, Ruler.of(options)
+        self._state = _copied(state or IndexSegmenterState(new_resampler(options)))
         self._held: deque[tuple[np.ndarray, Block]] = deque()  # with their positions
-        self.held_bytes = 0
+        self._held_bytes = 0
 
-    def snapshot(self) -> CutterState:
+    def snapshot(self) -> IndexSegmenterState:
         assert not self._held
         return _copied(self._state)
 
@@ -54,9 +56,19 @@ class Cutter:
         """The time before which nothing is kept."""
         return self._state.mark_times[0] if self._state.mark_times else None
 
-    def push(self, batch: Batch) -> None:
+    def slice_starts(self, times: Ints, most: int) -> Ints:
+        return np.arange(0, len(times), most)
+
+    def expect(self, time: int) -> tuple[()]:
+        return ()
+
+    def preview(self) -> None:
+        """Ticks that may still change go into the store as they are: see `provisional`."""
+
+    def push(self, batch: Batch) -> list[Segment]:
+        """Nothing or, once too much is held, everything."""
         self.check_clock(batch.clock)
-        state = self._state
+        state, segments = self._state, list[Segment]()
         for raw in filter(len, ticks_of(batch, state.resampler)):
             block = transformed(raw, state.previous, self._options.transform)
             if self._options.transform != "none":
@@ -68,22 +80,25 @@ class Cutter:
                 block = self._clipped(block.ticks(slice(whole)))
             if len(block):
                 self._hold(block)
+            if self._held_bytes >= _HELD_BYTES:
+                segments += self.flush()
+        return segments and [*segments, *self.flush()]
 
     def flush(self) -> Iterator[Segment]:
-        """The ticks held, as a piece for each segment that they fall in. A piece's number is its first tick's."""
+        """The ticks held, cut at the ruler's marks. Each segment's number is its first tick's."""
         held, state = list(self._held), self._state
-        self._held, self.held_bytes = deque(), 0
+        self._held, self._held_bytes = deque(), 0
         if not held:
             return
-        edges = [*self._layout.starts(int(held[-1][0][-1])).tolist(), int(held[-1][0][-1]) + 1]
+        edges = [*self._ruler.starts(int(held[-1][0][-1])).tolist(), int(held[-1][0][-1]) + 1]
         cuts = np.array([positions.searchsorted(edges) for positions, _ in held])
         numbers = state.ticks - (cuts[:, -1:] - cuts).sum(axis=0)
         for number, (starts, stops) in zip(numbers.tolist(), pairwise(cuts.T), strict=False):
             blocks = [held[i][1].ticks(slice(starts[i], stops[i])) for i in np.flatnonzero(stops > starts)]
             if blocks:
                 state.sequence += 1
-                piece = concatenate(blocks)
-                yield Segment(Place(state.sequence - 1, number, int(piece.times[-1])), piece)
+                block = concatenate(blocks)
+                yield Segment(Place(state.sequence - 1, number, int(block.times[-1])), block)
 
     def provisional(self) -> dict[Entry, Ccr]:
         """The newest ticks as they stand, if later rows may change them: an open bucket, or a stretch to clip."""
@@ -97,19 +112,19 @@ class Cutter:
         return {replace(Entry.of(state.ticks, ccr), is_provisional=True): ccr}
 
     def _hold(self, block: Block) -> None:
-        state, layout = self._state, self._layout
-        positions = layout.positions(state.ticks + np.arange(len(block)), block.times)
-        oldest = layout.oldest(int(positions[-1]))
-        if layout.resolution:
-            state.mark_times = (oldest * layout.resolution,)
+        state, ruler = self._state, self._ruler
+        positions = ruler.positions(state.ticks + np.arange(len(block)), block.times)
+        oldest = ruler.oldest(int(positions[-1]))
+        if ruler.resolution:
+            state.mark_times = (oldest * ruler.resolution,)
         else:
-            marks = block.times[-state.ticks % layout.cap :: layout.cap][-layout.longest_marks :]
-            state.mark_times = (*state.mark_times, *marks.tolist())[-layout.longest_marks :]
+            marks = block.times[-state.ticks % ruler.cap :: ruler.cap][-ruler.longest_marks :]
+            state.mark_times = (*state.mark_times, *marks.tolist())[-ruler.longest_marks :]
         state.ticks += len(block)
         self._held.append((positions, block))
-        self.held_bytes += block.values.nbytes
+        self._held_bytes += block.values.nbytes
         while self._held[0][0][-1] < oldest:
-            self.held_bytes -= self._held.popleft()[1].values.nbytes
+            self._held_bytes -= self._held.popleft()[1].values.nbytes
 
     def _clipped(self, block: Block) -> Block:
         """Whole stretches, or a single shorter one. Each becomes a row of its own, so that one call clips all."""
@@ -119,5 +134,5 @@ class Cutter:
         return replace(block, values=clipped(stretches, self._options.clip).values.reshape(-1, len(block)))
 
 
-def _copied(state: CutterState) -> CutterState:
+def _copied(state: IndexSegmenterState) -> IndexSegmenterState:
     return replace(state, resampler=state.resampler and replace(state.resampler))

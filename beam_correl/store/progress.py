@@ -1,22 +1,25 @@
-"""The follower's part of a checkpoint, and what becomes of it in a run that does not follow."""
+"""How far a checkpoint has got: its recipes, a follower's place, and what becomes of that in other runs."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from beam_correl.core.block import Batch
+from beam_correl.core.block import Batch, Group
 from beam_correl.core.time import Clock
-from beam_correl.read.messages import Learned
-from beam_correl.store.checkpoint import Checkpoint, Group
-from beam_correl.ticks.sequencer import NEVER, SequencerState, in_order
+from beam_correl.read.messages import Messages
+from beam_correl.read.recipe import Recipe
+from beam_correl.store.checkpoint import Checkpoint
+from beam_correl.ticks.order import in_order
+from beam_correl.ticks.sequencer import NEVER, SequencerState
 
 LIVE = "live"  # its key in a checkpoint's progress
+ARCHIVE = "archive"  # the source of every run that does not follow
 
 
 @dataclass(eq=False)
 class LiveProgress:
     positions: dict[str, Any] = field(default_factory=dict)  # by source
-    learned: dict[str, Learned] = field(default_factory=dict)  # likewise
+    unread: dict[str, list[Messages]] = field(default_factory=dict)  # likewise: they wait for the recipe
     sequencers: dict[Group, SequencerState] = field(default_factory=dict)
     known: dict[Group, int] = field(default_factory=dict)  # the last tick that came by another way
     rejected: int = 0
@@ -26,11 +29,17 @@ def live_progress(checkpoint: Checkpoint | None) -> LiveProgress:
     return (checkpoint and checkpoint.progress.get(LIVE)) or LiveProgress()
 
 
+def stored_recipe(checkpoint: Checkpoint | None, source: str) -> Recipe | None:
+    """How this source was read before or, if it is new, how another was."""
+    recipes = checkpoint.progress.get("recipes", {}) if checkpoint else {}
+    return recipes.get(source) or next(iter(recipes.values()), None)
+
+
 def stored_clock(checkpoint: Checkpoint | None) -> Clock | None:
     groups = checkpoint.progress.get("groups", {}) if checkpoint else {}
-    states = [*(getattr(one, "segmenter", one) for one in groups.values())]
+    states = [one.segmenter for one in groups.values()]
     states += live_progress(checkpoint).sequencers.values()
-    return next(filter(None, (getattr(state, "clock", None) for state in states)), None)
+    return next(filter(None, (state.clock for state in states)), None)
 
 
 def last_ticks(checkpoint: Checkpoint | None) -> dict[Group, int]:

@@ -1,0 +1,72 @@
+"""A local job, for `cluster` and for `index`: batches go through the feed into legs, and results to a run."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from beam_correl.core.options import IndexOptions, Options
+from beam_correl.ondemand.segmenter import IndexSegmenter
+from beam_correl.read.archive import Archive
+from beam_correl.store.checkpoint import Checkpoint
+from beam_correl.store.progress import ARCHIVE, with_held
+from beam_correl.store.run import Run
+from beam_correl.store.tables import GroupResult
+from beam_correl.ticks.feed import Feed, GroupSegment
+from beam_correl.ticks.segmenter import Segmenter
+
+
+class Job:
+    """Goes on from `checkpoint`, if there is one. Making it imports Beam."""
+
+    def __init__(self, options: Options | IndexOptions, checkpoint: Checkpoint | None = None) -> None:
+        from beam_correl.dataflow.graphs import plan_for
+        from beam_correl.dataflow.legs import Legs
+
+        self._settings, self._earlier = options.settings(), checkpoint.progress if checkpoint else {}
+        segmenter = Segmenter if isinstance(options, Options) else IndexSegmenter
+        self.feed = Feed(options, segmenter, self._earlier.get("groups"))
+        self.recipes: dict[str, Any] = dict(self._earlier.get("recipes", {}))  # by source
+        self._legs = Legs(plan_for(options), checkpoint)
+
+    def run(self, stretches: Iterable[Sequence[GroupSegment]]) -> Iterator[list[GroupResult]]:
+        """Each leg's results. Between legs, `checkpoint()` is valid."""
+        return self._legs.run(stretches)
+
+    def checkpoint(self) -> Checkpoint:
+        """It keeps a follower's place through other runs, as the follower may come back to it."""
+        progress = self._earlier | {"groups": self.feed.progress(), "recipes": dict(self.recipes)}
+        return self._legs.checkpoint(self._settings, progress)
+
+
+def process_archive(
+    archive: Archive,
+    options: Options | IndexOptions,
+    run: Run | None = None,
+    on_results: Callable[[list[GroupResult]], None] = lambda results: None,
+    on_progress: Callable[[float], None] = lambda share: None,
+    meanwhile: Callable[[], None] = lambda: None,
+) -> Job:
+    """Run a job to the archive's end. With a `run`, it goes on from that folder, and writes to it.
+
+    `meanwhile` is called once reading has begun on another thread, and before Beam is imported.
+    """
+    checkpoint = run.checkpoint if run else None
+
+    def watched(stretches: Iterable[list[GroupSegment]]) -> Iterator[list[GroupSegment]]:
+        for segments in stretches:
+            on_progress(archive.progress)
+            yield segments
+            del segments
+
+    with archive.read_ahead() as batches:
+        meanwhile()
+        job = Job(options, checkpoint)
+        job.recipes[ARCHIVE] = archive.recipe
+        for results in job.run(watched(job.feed.take(with_held(batches, checkpoint)))):
+            if run:
+                run.begin(archive.clock, grouped=archive.recipe.layout.group is not None)
+                run.record(results, job.checkpoint)
+            on_results(results)
+    if run:
+        run.save(job.checkpoint())
+        run.wait()
+    return job
