@@ -3,10 +3,11 @@
 Names are imported when first used, so that what needs no Beam does not wait for it.
 """
 
+# ruff: noqa: F401
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # for editors and type checkers
     from beam_correl.api import Result, cluster, index
     from beam_correl.core.block import Block
     from beam_correl.core.errors import InputError
@@ -35,29 +36,7 @@ _NAMES_IN = {
     "read.options": ("ReadOptions",),
 }
 
-__all__ = [
-    "Answer",
-    "Block",
-    "CcrCombineFn",
-    "Clock",
-    "CorrelCluster",
-    "IndexOptions",
-    "InputError",
-    "LiveOptions",
-    "Options",
-    "ReadArchive",
-    "ReadMessages",
-    "ReadOptions",
-    "Result",
-    "Store",
-    "Tables",
-    "WriteEvents",
-    "WriteTables",
-    "cluster",
-    "index",
-    "open_store",
-    "pipeline_options",
-]
+__all__ = sorted(name for names in _NAMES_IN.values() for name in names)
 
 
 def __getattr__(name: str) -> Any:

@@ -9,9 +9,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from beam_correl.core import LengthLike, Time
 from beam_correl.core.options import IndexOptions, Options, given_fields
 from beam_correl.core.paths import Location
-from beam_correl.core.time import LengthLike, Time
 from beam_correl.job import process_archive
 from beam_correl.ondemand.query import Store
 from beam_correl.ondemand.store import StoreFolder
@@ -23,7 +23,7 @@ from beam_correl.report.document import render
 from beam_correl.report.labels import read_labels
 from beam_correl.report.outcome import Outcome
 from beam_correl.store.checkpoint import Checkpoint
-from beam_correl.store.neighbourhood import neighbour_rows
+from beam_correl.store.results import neighbour_rows
 from beam_correl.store.run import earlier_recipe, open_run
 from beam_correl.store.tables import TABLES, GroupResult, converted, default_library, library_of, to_table
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from beam_correl.core.options import IndexOptions, Options
+from beam_correl.core import IndexOptions, Options
 from beam_correl.ondemand.segmenter import IndexSegmenter
 from beam_correl.read.archive import Archive
 from beam_correl.store.checkpoint import Checkpoint

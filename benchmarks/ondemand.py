@@ -21,6 +21,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from memory_index import MemoryIndex
 
 from beam_correl import index, open_store
 from beam_correl.core.block import Block
@@ -28,7 +29,6 @@ from beam_correl.core.options import IndexOptions, SearchOptions
 from beam_correl.model.ccr.forms import FactorCcr, Fading
 from beam_correl.model.results import WindowResult
 from beam_correl.ondemand.cover import Cover
-from beam_correl.ondemand.memory import MemoryIndex
 from beam_correl.read.archive import open_archive
 
 MAX_HORIZON, SHORTEST = 1024, 16

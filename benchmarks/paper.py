@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 import paper_methods as methods
 from matplotlib.figure import Figure
+from memory_index import MemoryIndex
 from paper_data import VARIANTS, cities, synthetic
 from paper_literal import literal_windows
 from sklearn.metrics import adjusted_rand_score
@@ -27,7 +28,6 @@ from threadpoolctl import threadpool_limits
 import beam_correl
 from beam_correl.baselines import AdaptiveCluster
 from beam_correl.core.options import IndexOptions
-from beam_correl.ondemand.memory import MemoryIndex
 
 K = 5
 NOISE_SHARES = (0.5, 1, 1.5, 2, 3, 4)  # one for each of the six synthetic sets

@@ -18,7 +18,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 import beam_correl
 from beam_correl import Block, CorrelCluster, InputError, Options, ReadArchive, ReadOptions, WriteTables
-from beam_correl.live import lines as live_lines
+from beam_correl.live import source as live_lines
 from tests.live.support import following, wait_for_latest
 from tests.reference import assert_correlations, assert_same_tables, planted, read_tables, with_gaps
 

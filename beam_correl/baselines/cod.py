@@ -6,9 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from beam_correl.baselines.inputs import checked_ticks
-from beam_correl.baselines.kmeans import kmeans
-from beam_correl.core.arrays import Floats, Ints
+from beam_correl.baselines.common import checked_ticks, kmeans
+from beam_correl.core import Floats, Ints
 from beam_correl.core.errors import InputError, whole
 
 

@@ -5,9 +5,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from beam_correl.baselines.inputs import checked_ticks
-from beam_correl.baselines.kmeans import Fit, kmeans, refine, squared_distances
-from beam_correl.core.arrays import Floats, Ints
+from beam_correl.baselines.common import Fit, checked_ticks, kmeans, refine, squared_distances
+from beam_correl.core import Floats, Ints
 from beam_correl.core.errors import InputError, whole
 
 

@@ -8,8 +8,7 @@ from beam_correl.cli import local, remote
 from beam_correl.cli.arguments import add_inputs, add_options, read_options
 from beam_correl.cli.report import write_run_report
 from beam_correl.cli.text import cluster_lines, print_notes, printable, warn
-from beam_correl.core.options import Options
-from beam_correl.core.text import counted
+from beam_correl.core import Options, counted
 from beam_correl.report.outcome import Outcome
 from beam_correl.store.output import OutputFolder
 from beam_correl.store.tables import GroupResult, to_table

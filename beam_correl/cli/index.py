@@ -6,8 +6,7 @@ from argparse import ArgumentParser, Namespace
 from beam_correl.cli import local
 from beam_correl.cli.arguments import add_inputs, add_options, read_options
 from beam_correl.cli.text import print_notes, printable
-from beam_correl.core.options import IndexOptions
-from beam_correl.core.text import counted
+from beam_correl.core import IndexOptions, counted
 from beam_correl.ondemand.query import open_store
 from beam_correl.ondemand.store import EmptyStoreError, StoreFolder
 

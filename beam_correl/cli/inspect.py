@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 from beam_correl.cli.arguments import add_inputs, add_options, read_options
 from beam_correl.cli.text import in_shell
-from beam_correl.core.text import listed, quoted
-from beam_correl.core.time import Clock, Length
+from beam_correl.core import Clock, Length, listed, quoted
 from beam_correl.read.archive import open_archive
 from beam_correl.read.options import ReadOptions
 from beam_correl.ticks.survey import Survey

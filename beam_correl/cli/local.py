@@ -8,16 +8,14 @@ from functools import partial
 from beam_correl.cli.arguments import add_options, read_options
 from beam_correl.cli.process import import_beam, stop_signal
 from beam_correl.cli.text import progress_bar, warn
-from beam_correl.core.errors import InputError
+from beam_correl.core import InputError
 from beam_correl.core.options import IndexOptions, LiveOptions, Options, flag
 from beam_correl.job import Job, process_archive
-from beam_correl.live.events import event_messages
 from beam_correl.live.files import Files
 from beam_correl.live.follower import Follower
 from beam_correl.live.intake import Intake
-from beam_correl.live.kafka import SCHEME, KafkaSink, KafkaSource, Topic, client_settings
-from beam_correl.live.lines import StandardInput, require_byte_lines
-from beam_correl.live.source import LiveSource
+from beam_correl.live.kafka import SCHEME, KafkaSink, KafkaSource, Topic, client_settings, event_messages
+from beam_correl.live.source import LiveSource, StandardInput, require_byte_lines
 from beam_correl.read.archive import Archive, open_archive
 from beam_correl.read.options import ReadOptions
 from beam_correl.report.files import discard_report

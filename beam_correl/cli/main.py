@@ -8,7 +8,6 @@ from contextlib import nullcontext
 from importlib import import_module
 
 from beam_correl.cli.process import INTERRUPTED, owning_the_process
-from beam_correl.core.errors import InputError
 
 # Each is a module of this package with `add_arguments` and `run`, imported only when it is the one asked for.
 _COMMANDS = {
@@ -33,7 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(words: list[str]) -> int:
-    from beam_correl.cli.text import warn
+    from beam_correl.cli.text import warn  # numpy loads here, once the process is set up
+    from beam_correl.core import InputError
 
     if words[:1] == ["--version"]:
         from beam_correl import __version__

@@ -4,18 +4,13 @@ import math
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
-import pyarrow as pa
-
 from beam_correl.cli.arguments import add_options
-from beam_correl.cli.text import FORMATS, Row, as_table, cluster_lines, print_rows, printable
-from beam_correl.core.errors import InputError
+from beam_correl.cli.text import FORMATS, as_table, cluster_lines, print_rows, printable, rows_of
+from beam_correl.core import InputError
 from beam_correl.core.options import SearchOptions, given_fields
-from beam_correl.core.time import Clock
-from beam_correl.ondemand.answers import Finding, answer_table, having, write_answer
-from beam_correl.ondemand.query import open_store
-from beam_correl.store.neighbourhood import NEIGHBOUR_COLUMNS
+from beam_correl.ondemand.query import Finding, answer_table, having, open_store, write_answer
+from beam_correl.store.results import NEIGHBOUR_COLUMNS
 
-_TIME_COLUMNS = ("window_start", "window_end", "as_of")
 _PAIR_COLUMNS = ("stream", "other", "correlation")
 _MOST_MEMBERS = 200
 
@@ -71,9 +66,11 @@ def run(arguments: Namespace) -> None:
 def _clusters(findings: Sequence[Finding], arguments: Namespace) -> None:
     if arguments.format != "table":
         table = answer_table("assignments", findings)
-        return _print_timed_rows(_rows(table), table.column_names, findings, arguments.format)
+        return print_rows(
+            rows_of(table), table.column_names, arguments.format, findings[0].cover.window.clock
+        )
     for finding in findings:
-        rows = _rows(answer_table("assignments", [finding]))
+        rows = rows_of(answer_table("assignments", [finding]))
         print(printable(str(finding)), *cluster_lines(rows, len(rows), _MOST_MEMBERS), sep="\n")
 
 
@@ -85,8 +82,11 @@ def _neighbours(findings: Sequence[Finding], arguments: Namespace) -> None:
         if arguments.format == "table":
             print(printable(str(finding)), as_table(found, NEIGHBOUR_COLUMNS), sep="\n")
     if arguments.format != "table":
-        _print_timed_rows(
-            rows, [*findings[0].labelled([{}])[0], *NEIGHBOUR_COLUMNS], findings, arguments.format
+        print_rows(
+            rows,
+            [*findings[0].labelled([{}])[0], *NEIGHBOUR_COLUMNS],
+            arguments.format,
+            findings[0].cover.window.clock,
         )
 
 
@@ -104,20 +104,9 @@ def _correlations(findings: Sequence[Finding], arguments: Namespace) -> None:
             pairs = ((a, b, lines[i][j]) for i, a in enumerate(names) for j, b in enumerate(names))
             rows += finding.labelled([dict(zip(_PAIR_COLUMNS, pair, strict=True)) for pair in pairs])
     if arguments.format != "table":
-        _print_timed_rows(rows, [*findings[0].labelled([{}])[0], *_PAIR_COLUMNS], findings, arguments.format)
-
-
-def _rows(table: pa.Table) -> list[Row]:
-    return table.cast(
-        pa.schema(f.with_type(pa.int64()) if f.name in _TIME_COLUMNS else f for f in table.schema)
-    ).to_pylist()
-
-
-def _print_timed_rows(
-    rows: list[Row], columns: Sequence[str], findings: Sequence[Finding], form: str
-) -> None:
-    clock, times = findings[0].cover.window.clock, [name for name in _TIME_COLUMNS if name in columns]
-    if clock is not Clock.TICKS:
-        texts = {time: clock.format(time) for time in {row[name] for row in rows for name in times}}
-        rows = [row | {name: texts[row[name]] for name in times} for row in rows]
-    print_rows(rows, columns, form)
+        print_rows(
+            rows,
+            [*findings[0].labelled([{}])[0], *_PAIR_COLUMNS],
+            arguments.format,
+            findings[0].cover.window.clock,
+        )

@@ -12,14 +12,10 @@ import numpy as np
 from beam_correl.cli.arguments import add_inputs, add_options, read_options
 from beam_correl.cli.process import import_beam
 from beam_correl.cli.text import in_shell, progress_bar
-from beam_correl.core.arrays import Floats, Ints
-from beam_correl.core.block import Group
-from beam_correl.core.errors import InputError
-from beam_correl.core.text import Notes, listed
+from beam_correl.core import Floats, Group, InputError, Ints, Notes, listed
 from beam_correl.read.files import find_files
 from beam_correl.read.options import ReadOptions
-from beam_correl.read.record_spill import RecordSpill
-from beam_correl.read.records import RecordReader
+from beam_correl.read.records import RecordReader, RecordSpill
 from beam_correl.store.labels import LabelsFolder
 
 if TYPE_CHECKING:  # these need numba, which --help must not
@@ -66,7 +62,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     settings = dict(map(_setting, arguments.settings))
     model, options = _model(arguments, settings), read_options(arguments, ReadOptions)
-    from beam_correl.records.checks import LARGEST_VALUE
+    from beam_correl.records.base import LARGEST_VALUE
 
     # Whoever sets how fast the model forgets means the rows' order as time.
     is_timed = not model.forgetting or not settings.keys().isdisjoint(model.forgetting)

@@ -10,10 +10,7 @@ from beam_correl.cli.arguments import read_options
 from beam_correl.cli.local import kafka_settings
 from beam_correl.cli.report import write_run_report
 from beam_correl.cli.text import printable, warn
-from beam_correl.core.errors import InputError
-from beam_correl.core.options import LiveOptions, Options
-from beam_correl.core.text import counted
-from beam_correl.core.time import Clock
+from beam_correl.core import Clock, InputError, LiveOptions, Options, counted
 from beam_correl.read.archive import open_archive
 from beam_correl.read.options import ReadOptions
 from beam_correl.report.files import discard_report, write_page

@@ -4,16 +4,11 @@ from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from typing import NamedTuple
 
-import pyarrow as pa
-
-from beam_correl.cli.text import FORMATS, Row, cluster_lines, print_rows, printable
-from beam_correl.core.errors import InputError
-from beam_correl.core.time import Clock
+from beam_correl.cli.text import FORMATS, Row, cluster_lines, print_rows, printable, rows_of
+from beam_correl.core import InputError
 from beam_correl.read.times import parse_time
-from beam_correl.store.neighbourhood import NEIGHBOUR_COLUMNS, neighbour_rows, unknown_stream
-from beam_correl.store.stored import StoredResults
+from beam_correl.store.results import NEIGHBOUR_COLUMNS, StoredResults, neighbour_rows, unknown_stream
 
-_TIME_COLUMNS = ("window_start", "window_end", "as_of")
 _HISTORY_COLUMNS = ("window_end", "cluster", "medoid", "correlation", "strength", "recent", "status", "note")
 _MOST_MEMBERS = 200
 _PROVISIONAL = "provisional: the newest segment is incomplete"
@@ -68,14 +63,14 @@ def _show_window(stored: StoredResults, arguments: Namespace) -> None:
         table = stored.read(
             "assignments", {closing.as_of for closing in closings.values()}, group=arguments.group
         )
-        rows = [row for row in _rows(table) if row["as_of"] == closings[row.get("group")].as_of]
+        rows = [row for row in rows_of(table) if row["as_of"] == closings[row.get("group")].as_of]
     else:
-        rows = _rows(table)
+        rows = rows_of(table)
     if not rows:
         by = f" that ended by {arguments.at}" if arguments.at else ": the data does not fill one horizon yet"
         raise InputError(f"{arguments.folder} has no window{by}.")
     if arguments.format != "table":
-        print_rows(_with_text_times(rows, stored), table.column_names, arguments.format)
+        print_rows(rows, table.column_names, arguments.format, stored.clock)
         return
     by_group: dict[str | None, list[Row]] = {}
     for row in rows:
@@ -93,15 +88,15 @@ def _show_window(stored: StoredResults, arguments: Namespace) -> None:
 def _show_stream(stored: StoredResults, arguments: Namespace) -> None:
     chosen = {"stream": arguments.stream, "group": arguments.group}
     table, closings = stored.read("assignments", **chosen), _closings(stored, arguments)
-    rows = [row for row in _rows(table) if row["as_of"] <= closings[row.get("group")].as_of]
+    rows = [row for row in rows_of(table) if row["as_of"] <= closings[row.get("group")].as_of]
     if arguments.format != "table" and rows:
-        print_rows(_with_text_times(rows, stored), table.column_names, arguments.format)
+        print_rows(rows, table.column_names, arguments.format, stored.clock)
         return
     kinds: dict[tuple[str | None, int], list[str]] = {}
-    for event in _rows(stored.read("events", **chosen)):
+    for event in rows_of(stored.read("events", **chosen)):
         kinds.setdefault((event.get("group"), event["as_of"]), []).append(event["kind"])
     rows = [row | {"note": ", ".join(kinds.get((row.get("group"), row["as_of"]), ()))} for row in rows]
-    for row in _rows(stored.read("latest", **chosen)) if arguments.at is None else ():
+    for row in rows_of(stored.read("latest", **chosen)) if arguments.at is None else ():
         if row["window_end"] > closings[row.get("group")].end:
             rows.append(row | {"note": "provisional"})
     if not rows:
@@ -114,7 +109,7 @@ def _show_stream(stored: StoredResults, arguments: Namespace) -> None:
         if arguments.format == "table"
         else table.column_names
     )
-    print_rows(_with_text_times(rows, stored), columns, arguments.format)
+    print_rows(rows, columns, arguments.format, stored.clock)
 
 
 def _show_neighbours(stored: StoredResults, arguments: Namespace) -> None:
@@ -143,24 +138,9 @@ def _closings(stored: StoredResults, arguments: Namespace) -> dict[str | None, _
     """For each group, its last complete window, or the last that ended by --at."""
     limit = None if arguments.at is None else parse_time(arguments.at, stored.clock, end=True)
     closings: dict[str | None, _Closing] = defaultdict(_Closing)
-    for row in sorted(_rows(stored.read("windows", group=arguments.group)), key=lambda row: row["as_of"]):
+    for row in sorted(rows_of(stored.read("windows", group=arguments.group)), key=lambda row: row["as_of"]):
         # Through a silence, windows go on closing with the same last tick.
         is_same_end = closings[row.get("group")].end == row["window_end"]
         if limit is None or (row["as_of"] if is_same_end else row["window_end"]) <= limit:
             closings[row.get("group")] = _Closing(row["window_end"], row["as_of"])
     return closings
-
-
-def _rows(table: pa.Table) -> list[Row]:
-    columns = {
-        name: table[name].cast(pa.int64()) if name in _TIME_COLUMNS else table[name]
-        for name in table.column_names
-    }
-    return pa.table(columns).to_pylist()
-
-
-def _with_text_times(rows: list[Row], stored: StoredResults) -> list[Row]:
-    if stored.clock is Clock.TICKS:
-        return rows
-    texts = {time: stored.clock.format(time) for time in {row[c] for row in rows for c in _TIME_COLUMNS}}
-    return [row | {column: texts[row[column]] for column in _TIME_COLUMNS} for row in rows]

@@ -12,10 +12,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
+from functools import cache
 from typing import Any
 
+import pyarrow as pa
+
+from beam_correl.core import Clock, counted, listed
 from beam_correl.core.options import IndexOptions, LiveOptions, Options, flag
-from beam_correl.core.text import counted, listed
 from beam_correl.read.options import ReadOptions
 
 Row = dict[str, Any]
@@ -24,6 +27,7 @@ _KEYWORD = re.compile(r"`([a-z_]+)(?:=(True|'[^'`]*'|[^`]+))?`")
 _KEYWORDS = {"resume", "overwrite", "output", "group", "top"} | {
     field.name for declared in (Options, IndexOptions, LiveOptions, ReadOptions) for field in fields(declared)
 }
+_TIMES = ("window_start", "window_end", "as_of")
 _QUOTE = "'"
 _OTHER_FLAGS = {"start": "--from"}
 
@@ -50,8 +54,18 @@ def print_notes(notes: Iterable[str]) -> None:
         print(wrapped(in_shell(note), hanging="  "))
 
 
-def print_rows(rows: Sequence[Row], columns: Sequence[str], form: str) -> None:
+def rows_of(table: pa.Table) -> list[Row]:
+    """With times as numbers."""
+    return table.cast(
+        pa.schema(f.with_type(pa.int64()) if f.name in _TIMES else f for f in table.schema)
+    ).to_pylist()
+
+
+def print_rows(rows: Sequence[Row], columns: Sequence[str], form: str, clock: Clock = Clock.TICKS) -> None:
     """CSV is for other programs, so it is UTF-8 whatever the console's encoding."""
+    if clock is not Clock.TICKS:
+        shown = cache(clock.format)
+        rows = [row | {name: shown(row[name]) for name in _TIMES if name in row} for row in rows]
     text = FORMATS[form](rows, columns)
     if form == "csv" and hasattr(sys.stdout, "buffer"):
         sys.stdout.flush()

@@ -13,11 +13,10 @@ from apache_beam.transforms.window import GlobalWindow
 from apache_beam.utils.timestamp import Timestamp
 from apache_beam.utils.windowed_value import WindowedValue
 
-from beam_correl.core.block import Batch, Block
-from beam_correl.core.errors import InputError
+from beam_correl.core import Batch, Block, InputError
 from beam_correl.dataflow import metrics
-from beam_correl.dataflow.coders import register
 from beam_correl.dataflow.rows import ROW_COLUMNS, row_fields, split_group
+from beam_correl.dataflow.state import register
 from beam_correl.read.messages import MessageReader, Messages
 from beam_correl.read.options import ReadOptions
 from beam_correl.store.tables import REJECTED

@@ -6,8 +6,7 @@ from typing import Any
 
 import apache_beam as beam
 
-from beam_correl.core.errors import InputError
-from beam_correl.core.options import LiveOptions, Options, SearchOptions
+from beam_correl.core import InputError, LiveOptions, Options, SearchOptions
 from beam_correl.core.paths import Location, absolute
 from beam_correl.dataflow.graphs import fold_segments
 from beam_correl.dataflow.internals import upstream

@@ -7,10 +7,9 @@ import apache_beam as beam
 from apache_beam.transforms import window
 from apache_beam.typehints.typehints import normalize
 
-from beam_correl.core.block import Block
-from beam_correl.core.options import Options
-from beam_correl.dataflow.coders import ValueCoder, register
+from beam_correl.core import Block, Options
 from beam_correl.dataflow.fold import Action, Turn
+from beam_correl.dataflow.state import ValueCoder, register
 from beam_correl.model.ccr.forms import Ccr, DenseCcr, FactorCcr, Fading, combine, dense_is_cheaper, summarise
 from beam_correl.model.correl import SegmentCcr
 from beam_correl.ticks.segmenter import Place, Segment

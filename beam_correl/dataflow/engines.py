@@ -15,7 +15,7 @@ import grpc
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.runner import PipelineResult, PipelineState
 
-from beam_correl.core.errors import InputError
+from beam_correl.core import InputError
 from beam_correl.dataflow.internals import AskingFlinkRunner, flag_parser
 
 FLINK, DATAFLOW = "FlinkRunner", "DataflowRunner"

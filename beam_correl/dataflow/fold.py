@@ -13,9 +13,8 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.transforms.userstate import BagStateSpec, ReadModifyWriteStateSpec
 
-from beam_correl.core.fold import Model
-from beam_correl.dataflow.coders import ValueCoder, register
-from beam_correl.dataflow.state import Shelves, SnapshotState
+from beam_correl.core import Model
+from beam_correl.dataflow.state import Shelves, SnapshotState, ValueCoder, register
 
 SNAPSHOTS = "snapshots"
 _DRAIN_BYTES = 256 * 2**20

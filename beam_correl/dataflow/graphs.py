@@ -6,12 +6,12 @@ from typing import Any
 import apache_beam as beam
 import numpy as np
 
-from beam_correl.core.options import IndexOptions, Options
-from beam_correl.dataflow.coders import Opaque
+from beam_correl.core import IndexOptions, Options
 from beam_correl.dataflow.combine import SummariseSegments, join_pieces
 from beam_correl.dataflow.fold import OrderedFold
 from beam_correl.dataflow.legs import Plan
 from beam_correl.dataflow.metrics import MeteredModel
+from beam_correl.dataflow.state import Opaque
 from beam_correl.model.ccr.forms import dense_is_cheaper
 from beam_correl.model.results import WindowResult
 from beam_correl.ondemand.model import IndexModel

@@ -18,10 +18,10 @@ from typing import Any
 
 import apache_beam as beam
 
-from beam_correl.core.block import Group
-from beam_correl.dataflow.coders import passing_by_reference
+from beam_correl.core import Group
 from beam_correl.dataflow.fold import Action, Turn
 from beam_correl.dataflow.internals import LocalGraph, stop_timing_this_bundle
+from beam_correl.dataflow.state import passing_by_reference
 from beam_correl.store.checkpoint import Checkpoint
 
 LEG_BYTES = 64 * 2**20

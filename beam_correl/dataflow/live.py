@@ -12,11 +12,10 @@ from apache_beam.transforms import window
 from apache_beam.transforms.timeutil import TimeDomain
 from apache_beam.transforms.userstate import BagStateSpec, ReadModifyWriteStateSpec, TimerSpec, on_timer
 
-from beam_correl.core.options import LiveOptions, Options
+from beam_correl.core import LiveOptions, Options
 from beam_correl.dataflow.arrivals import Arrival, ParseFn
-from beam_correl.dataflow.coders import ValueCoder
 from beam_correl.dataflow.live_group import LiveGroup
-from beam_correl.dataflow.state import Shelves, SnapshotState
+from beam_correl.dataflow.state import Shelves, SnapshotState, ValueCoder
 from beam_correl.read.options import ReadOptions
 from beam_correl.store.tables import REJECTED
 from beam_correl.ticks.segmenter import Segment

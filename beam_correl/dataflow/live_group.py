@@ -8,10 +8,7 @@ from uuid import uuid4
 
 import numpy as np
 
-from beam_correl.core.block import Batch, Block
-from beam_correl.core.errors import InputError
-from beam_correl.core.fold import Snapshot
-from beam_correl.core.options import LiveOptions, Options
+from beam_correl.core import Batch, Block, InputError, LiveOptions, Options, Snapshot
 from beam_correl.dataflow.arrivals import Arrival, rejection
 from beam_correl.ticks.order import stable_order
 from beam_correl.ticks.segmenter import Place, Segment, Segmenter, SegmenterState, require_clock

@@ -4,7 +4,7 @@ import time
 
 from apache_beam.metrics import Metrics
 
-from beam_correl.core.time import Clock
+from beam_correl.core import Clock
 from beam_correl.model.correl import SegmentCcr
 from beam_correl.model.results import WindowResult
 from beam_correl.report.sketch import SketchingModel

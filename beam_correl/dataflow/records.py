@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 
 import apache_beam as beam
 
-from beam_correl.core.block import Group
-from beam_correl.core.errors import InputError
-from beam_correl.dataflow.coders import register
+from beam_correl.core import Group, InputError
 from beam_correl.dataflow.fold import Action, OrderedFold, Turn
 from beam_correl.dataflow.legs import Legs, Plan
+from beam_correl.dataflow.state import register
 from beam_correl.records import NOISE, StreamClusterer
-from beam_correl.records.checks import checked_records
+from beam_correl.records.base import checked_records
 from beam_correl.records.final import Clustering
 from beam_correl.records.fold import RecordBatch, RecordModel
 

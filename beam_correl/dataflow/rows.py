@@ -12,12 +12,9 @@ from apache_beam.transforms.window import GlobalWindow, GlobalWindows
 from apache_beam.utils.timestamp import Timestamp
 from apache_beam.utils.windowed_value import WindowedValue
 
-from beam_correl.core.arrays import Ints
-from beam_correl.core.block import Batch, Block, Group
-from beam_correl.core.errors import InputError
-from beam_correl.core.options import Options
+from beam_correl.core import Batch, Block, Group, InputError, Ints, Options
 from beam_correl.dataflow import metrics
-from beam_correl.dataflow.coders import Opaque
+from beam_correl.dataflow.state import Opaque
 from beam_correl.read.decode import Decoder
 from beam_correl.read.formats.table import ArrowTable, Chunk
 from beam_correl.read.options import ReadOptions

@@ -9,8 +9,8 @@ import apache_beam as beam
 import pyarrow as pa
 from apache_beam.utils.timestamp import Timestamp
 
+from beam_correl.core import Clock
 from beam_correl.core.paths import absolute
-from beam_correl.core.time import Clock
 from beam_correl.store.folder import Folder
 from beam_correl.store.guard import RESULTS, guard
 from beam_correl.store.output import OutputFolder

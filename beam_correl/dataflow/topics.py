@@ -10,11 +10,10 @@ import apache_beam as beam
 from apache_beam.io.gcp.pubsub import ReadFromPubSub
 from apache_beam.io.kafka import ReadFromKafka, WriteToKafka
 
-from beam_correl.core.errors import InputError
+from beam_correl.core import InputError
 from beam_correl.dataflow.arrivals import Message
 from beam_correl.dataflow.internals import apply_in_confidence
-from beam_correl.live.events import event_messages
-from beam_correl.live.kafka import Topic
+from beam_correl.live.kafka import Topic, event_messages
 
 PUBSUB = "pubsub://"
 

@@ -16,12 +16,9 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import BinaryIO
 
-from beam_correl.core.block import Batch
-from beam_correl.core.errors import InputError
+from beam_correl.core import Batch, InputError, Notes, listed
 from beam_correl.core.paths import absolute, resolve
-from beam_correl.core.text import Notes, listed
-from beam_correl.live.lines import TextForm, too_long
-from beam_correl.live.source import POLL_BYTES, POLL_SECONDS, Delivery, LiveSource
+from beam_correl.live.source import POLL_BYTES, POLL_SECONDS, Delivery, LiveSource, TextForm, too_long
 from beam_correl.read.archive import open_archive
 from beam_correl.read.files import find_files
 from beam_correl.read.formats.lines import MAX_LINE_BYTES

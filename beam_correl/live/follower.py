@@ -8,8 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
 
-from beam_correl.core.text import counted
-from beam_correl.core.time import Clock
+from beam_correl.core import Clock, counted
 from beam_correl.live.intake import Intake
 from beam_correl.store.checkpoint import Checkpoint
 from beam_correl.store.progress import LIVE, live_progress

@@ -11,9 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from beam_correl.core.block import Batch, Group
-from beam_correl.core.options import LiveOptions
-from beam_correl.core.time import Length
+from beam_correl.core import Batch, Group, Length, LiveOptions
 from beam_correl.live.source import LiveSource
 from beam_correl.read.messages import Lane, MessageReader, Messages, Parsed
 from beam_correl.read.options import ReadOptions

@@ -4,24 +4,27 @@ Client settings may hold secrets. They go to the client and nowhere else, and ar
 """
 
 import hashlib
+import json
 import logging
 import re
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from beam_correl.core.errors import InputError
+from beam_correl.core import Clock, InputError
 from beam_correl.core.paths import absolute
 from beam_correl.live.source import POLL_BYTES, POLL_SECONDS, Delivery, LiveSource
+from beam_correl.model.results import WindowResult
 from beam_correl.read.messages import Lane, Messages
 
 SCHEME = "kafka://"
 CONNECT_SECONDS = 15.0
+EVENT_FORMAT = 1
 
 _SECRET = re.compile(r"password|secret|passphrase|jaas|token|key\.pem|oauthbearer|username")
 _PARTITION_CHECK_SECONDS = 10.0
@@ -256,3 +259,26 @@ class KafkaSink:
         while self._producer.flush(1):
             if stop.is_set() and self._producer.flush(5):
                 raise self._client.library.KafkaException("the broker does not answer")
+
+
+def event_messages(group: str | None, result: WindowResult) -> Iterator[tuple[bytes, bytes]]:
+    """The key and the JSON of each event. An event that is sent again has the same key, and no other does."""
+    end, as_of = (
+        int(time) if result.clock is Clock.TICKS else result.clock.format(time)
+        for time in (result.end, result.as_of)
+    )
+    for event in result.events:
+        cluster, previous = (None if n is None else int(n) for n in (event.cluster, event.previous_cluster))
+        identity = {
+            "group": group,
+            "as_of": as_of,
+            "kind": event.kind,
+            "cluster": cluster,
+            "previous_cluster": previous,
+            "stream": event.stream,
+        }
+        message = identity | {"window_end": end, "format": EVENT_FORMAT}
+        yield (
+            json.dumps(list(identity.values()), separators=(",", ":")).encode(),
+            json.dumps(message).encode(),
+        )

@@ -6,9 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from beam_correl.core.errors import InputError
-from beam_correl.core.options import IndexOptions, SearchOptions
-from beam_correl.core.time import Clock, Length
+from beam_correl.core import Clock, IndexOptions, InputError, Length, SearchOptions
 from beam_correl.model.ccr.forms import Ccr, DenseCcr, FactorCcr, summarise
 from beam_correl.model.ccr.window import Window
 from beam_correl.model.clustering import cluster_window

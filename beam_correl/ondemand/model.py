@@ -7,9 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
-from beam_correl.core.block import realign, union
-from beam_correl.core.fold import Snapshot
-from beam_correl.core.options import IndexOptions
+from beam_correl.core import IndexOptions, Snapshot, realign, union
 from beam_correl.model.ccr.forms import Ccr, DenseCcr, FactorCcr, combine
 from beam_correl.model.correl import SegmentCcr
 from beam_correl.ondemand.ruler import Ruler

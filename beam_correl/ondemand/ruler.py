@@ -5,8 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from beam_correl.core.arrays import Ints
-from beam_correl.core.options import IndexOptions
+from beam_correl.core import IndexOptions, Ints
 
 
 def paper_partition(max_horizon: int, segments: int) -> list[int]:

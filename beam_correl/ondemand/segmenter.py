@@ -7,15 +7,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from beam_correl.core.arrays import Ints
-from beam_correl.core.block import Batch, Block, concatenate
-from beam_correl.core.options import IndexOptions
-from beam_correl.core.time import Clock
+from beam_correl.core import Batch, Block, Clock, IndexOptions, concatenate
 from beam_correl.model.ccr.forms import Ccr, Fading, summarise
 from beam_correl.ondemand.model import Entry
 from beam_correl.ondemand.ruler import Ruler
 from beam_correl.ticks.resample import Resampler
-from beam_correl.ticks.segmenter import Place, Segment, new_resampler, require_clock, ticks_of
+from beam_correl.ticks.segmenter import BaseSegmenter, Place, Segment, new_resampler, ticks_of
 from beam_correl.ticks.transforms import clipped, transformed
 
 _HELD_BYTES = 192 * 2**20  # a horizon that is larger is summarised in stretches, which are then merged
@@ -35,8 +32,11 @@ class IndexSegmenterState:
     mark_times: tuple[int, ...] = ()  # of the ruler's longest marks
 
 
-class IndexSegmenter:
+class IndexSegmenter(BaseSegmenter):
     """Holds ticks until `flush`. So the cuts are known first, and no CCR is made only to be merged or dropped."""
+
+    _options: IndexOptions
+    _state: IndexSegmenterState
 
     def __init__(self, options: IndexOptions, state: IndexSegmenterState | None = None) -> None:
         self._options, self._ruler = options, Ruler.of(options)
@@ -48,22 +48,9 @@ class IndexSegmenter:
         assert not self._held
         return _copied(self._state)
 
-    def check_clock(self, clock: Clock) -> None:
-        self._state.clock = require_clock(clock, self._state.clock, self._options)
-
     @property
     def horizon_start(self) -> int | None:
-        """The time before which nothing is kept."""
         return self._state.mark_times[0] if self._state.mark_times else None
-
-    def slice_starts(self, times: Ints, most: int) -> Ints:
-        return np.arange(0, len(times), most)
-
-    def expect(self, time: int) -> tuple[()]:
-        return ()
-
-    def preview(self) -> None:
-        """Ticks that may still change go into the store as they are: see `provisional`."""
 
     def push(self, batch: Batch) -> list[Segment]:
         """Nothing or, once too much is held, everything."""

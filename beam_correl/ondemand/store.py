@@ -7,12 +7,8 @@ from functools import partial
 from typing import Any, TypeVar
 from uuid import uuid4
 
-from beam_correl.core.block import Group
-from beam_correl.core.errors import InputError
-from beam_correl.core.fold import Snapshot
-from beam_correl.core.options import IndexOptions
+from beam_correl.core import Clock, Group, IndexOptions, InputError, Snapshot
 from beam_correl.core.paths import Location
-from beam_correl.core.time import Clock
 from beam_correl.model.ccr.forms import Ccr
 from beam_correl.ondemand.cover import Summaries
 from beam_correl.ondemand.model import Entry, running_totals

@@ -1,25 +1,21 @@
 """An input that has an end, as batches of whole ticks in time order."""
 
 import tempfile
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from functools import cache, partial
 from itertools import compress
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from beam_correl.core.block import Batch, Block, Group
-from beam_correl.core.errors import InputError
-from beam_correl.core.text import Notes
-from beam_correl.read.ahead import batches_ahead, read_ahead
+from beam_correl.core import Batch, Block, Group, InputError, Notes
 from beam_correl.read.decode import Decoder
 from beam_correl.read.files import find_files
 from beam_correl.read.formats import reading
-from beam_correl.read.formats.memory import table_in_memory
-from beam_correl.read.formats.table import ColumnReader, RawTable
+from beam_correl.read.formats.table import ColumnReader, RawTable, table_in_memory
 from beam_correl.read.inputs import Inputs, open_files
 from beam_correl.read.layout import MAX_STREAMS, too_many_streams
 from beam_correl.read.options import ReadOptions
@@ -28,6 +24,10 @@ from beam_correl.read.sort import Deferred, Sorter, Spill
 from beam_correl.read.times import is_invalid
 from beam_correl.ticks.order import Repeats
 
+T = TypeVar("T")
+
+_AHEAD_BYTES = 32 * 2**20
+_AHEAD_BATCHES = 64
 _DEFAULTS = ReadOptions()
 # Few enough columns to be copied while they are still in the cache, and for Arrow to reuse their memory.
 _COLUMNS_AT_ONCE = 128
@@ -183,3 +183,37 @@ def _load(reader: ColumnReader, decoder: Decoder) -> Block:
         for some, chunk in zip(stretches, chunks, strict=True):
             decoder.numbers.read(chunk.where(wanted), columns[some], out=values[some])
     return Block(times[wanted], decoder.layout.names, values, decoder.recipe.clock)
+
+
+@contextmanager
+def read_ahead(items: Iterable[T]) -> Iterator[Iterator[T]]:
+    """Fetch the next item on another thread while the caller works on this one, starting at once."""
+    iterator, reader = iter(items), ThreadPoolExecutor(1, thread_name_prefix="beam-correl-read")
+    coming = deque([reader.submit(next, iterator, None)])
+
+    def arrivals() -> Iterator[T]:
+        while (item := coming.pop().result()) is not None:
+            coming.append(reader.submit(next, iterator, None))
+            yield item
+
+    with reader:
+        yield arrivals()
+
+
+@contextmanager
+def batches_ahead(batches: Iterable[tuple[T, Batch]]) -> Iterator[Iterator[tuple[T, Batch]]]:
+    """`read_ahead`, with small batches fetched several at a time: work on them comes in bursts."""
+
+    def in_bulk() -> Iterator[deque[tuple[T, Batch]]]:
+        some, size = deque[tuple[T, Batch]](), 0
+        for pair in batches:
+            some.append(pair)
+            size += pair[1].values.nbytes
+            del pair  # it would stay in memory while the next is read
+            if size >= _AHEAD_BYTES or len(some) == _AHEAD_BATCHES:
+                yield some
+                some, size = deque(), 0
+        yield some
+
+    with read_ahead(in_bulk()) as bulks:
+        yield (some.popleft() for some in bulks for _ in range(len(some)))

@@ -11,9 +11,7 @@ from itertools import islice, pairwise
 
 import pyarrow as pa
 
-from beam_correl.core import arrow
-from beam_correl.core.errors import InputError
-from beam_correl.core.text import listed, quoted
+from beam_correl.core import InputError, arrow, listed, quoted
 from beam_correl.read.dates import DAY, is_date, is_time_of_day, parse_date
 from beam_correl.read.formats.table import LEVELS, RawTable
 from beam_correl.read.numbers import NumberForm, is_number

@@ -4,7 +4,7 @@ import re
 from datetime import date
 from typing import NamedTuple
 
-from beam_correl.core.time import SECOND
+from beam_correl.core import SECOND
 
 DAY = 86_400 * SECOND
 _EPOCH = date(1970, 1, 1).toordinal()

@@ -8,10 +8,22 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
-from beam_correl.core import arrow
-from beam_correl.core.arrays import Flags, Floats, Ints
-from beam_correl.core.block import Batch, Block, Group, Names, Rows, positions, select, tick_starts
-from beam_correl.core.text import Notes, quoted
+from beam_correl.core import (
+    Batch,
+    Block,
+    Flags,
+    Floats,
+    Group,
+    Ints,
+    Names,
+    Notes,
+    Rows,
+    arrow,
+    positions,
+    quoted,
+    select,
+    tick_starts,
+)
 from beam_correl.read.formats.table import Chunk
 from beam_correl.read.numbers import is_number
 from beam_correl.read.options import ReadOptions

@@ -17,9 +17,8 @@ from urllib.parse import unquote
 import pyarrow as pa
 from pyarrow import fs
 
-from beam_correl.core.errors import InputError
+from beam_correl.core import InputError, Notes, listed
 from beam_correl.core.paths import resolve
-from beam_correl.core.text import Notes, listed
 
 _SUFFIXES = re.compile(
     r"(\.(csv|tsv|tab|txt|dat|parquet|parq|pq|jsonl?|ndjson|xlsx|xlsm|xls|ods|snappy|gz|bz2|zstd?|lz4|xz|zip))+$",

@@ -8,11 +8,7 @@ from itertools import combinations, islice
 
 import numpy as np
 
-from beam_correl.core import arrow
-from beam_correl.core.arrays import Ints
-from beam_correl.core.block import Rows
-from beam_correl.core.errors import InputError
-from beam_correl.core.text import Notes
+from beam_correl.core import InputError, Ints, Notes, Rows, arrow
 from beam_correl.read.decode import Decoder
 from beam_correl.read.files import File, stream_names
 from beam_correl.read.formats import reading, tables_in

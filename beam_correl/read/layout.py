@@ -7,9 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from beam_correl.core.block import select
-from beam_correl.core.errors import InputError
-from beam_correl.core.text import Notes, listed, quoted
+from beam_correl.core import InputError, Notes, listed, quoted, select
 from beam_correl.read.columns import Columns, Kind, is_unnamed, is_usual_time, levels, plain
 from beam_correl.read.dates import is_date
 from beam_correl.read.formats.header import counts_up

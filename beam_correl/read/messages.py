@@ -10,10 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
-from beam_correl.core import arrow
-from beam_correl.core.block import Batch, Block, Group
-from beam_correl.core.errors import InputError
-from beam_correl.core.text import quoted
+from beam_correl.core import Batch, Block, Group, InputError, arrow, quoted
 from beam_correl.read.columns import Columns
 from beam_correl.read.decode import Decoder
 from beam_correl.read.formats.delimited import Dialect

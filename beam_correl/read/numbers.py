@@ -10,9 +10,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from beam_correl.core import arrow
-from beam_correl.core.arrays import Flags, Floats
-from beam_correl.core.text import quoted
+from beam_correl.core import Flags, Floats, arrow, quoted
 from beam_correl.read.formats.table import Chunk
 from beam_correl.read.options import DoubtError
 

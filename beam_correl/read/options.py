@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, fields
 from fnmatch import fnmatchcase
 from typing import Any
 
-from beam_correl.core.errors import InputError
+from beam_correl.core import InputError
 from beam_correl.core.options import option
 
 DATE_ORDERS = ("day-first", "month-first")

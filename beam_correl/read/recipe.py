@@ -5,9 +5,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
-from beam_correl.core import arrow
-from beam_correl.core.text import Notes, listed
-from beam_correl.core.time import Clock
+from beam_correl.core import Clock, Notes, arrow, listed
 from beam_correl.read.columns import Columns, Kind
 from beam_correl.read.formats.table import RawTable
 from beam_correl.read.layout import Layout, find_layout

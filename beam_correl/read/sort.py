@@ -7,10 +7,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from beam_correl.core.arrays import Floats, Ints
-from beam_correl.core.block import Batch, Block, Names, Rows, positions
-from beam_correl.core.errors import InputError
-from beam_correl.core.time import Clock
+from beam_correl.core import Batch, Block, Clock, Floats, InputError, Ints, Names, Rows, positions
 from beam_correl.ticks.order import Repeats, in_order, overlapping, stable_order
 
 MEMORY_BYTES = 128 * 2**20

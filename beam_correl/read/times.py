@@ -10,11 +10,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pyarrow as pa
 
-from beam_correl.core import arrow
-from beam_correl.core.arrays import Flags, Ints
-from beam_correl.core.errors import InputError
-from beam_correl.core.text import quoted
-from beam_correl.core.time import SECOND, Clock
+from beam_correl.core import SECOND, Clock, Flags, InputError, Ints, arrow, quoted
 from beam_correl.read.dates import Moment, is_date, parse_date, possible_orders
 from beam_correl.read.formats.table import Chunk
 from beam_correl.read.numbers import parse_number

@@ -6,7 +6,7 @@ micro-clusters to clusters. Each algorithm has a file of its own. Nothing here i
 
 from typing import Any
 
-from beam_correl.core.errors import InputError
+from beam_correl.core import InputError
 from beam_correl.records.base import KClusterer, StreamClusterer
 from beam_correl.records.birch import Birch
 from beam_correl.records.clustream import CluStream

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_correl.core.arrays import Floats, Ints
-from beam_correl.core.errors import InputError
+from beam_correl.core import Floats, InputError, Ints
 from beam_correl.records.jit import compiled
 from beam_correl.records.summary import MicroClusters, squared_distances
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from beam_correl.core.arrays import Floats, Ints
+from beam_correl.core import Floats, Ints
 from beam_correl.core.errors import positive, whole
 from beam_correl.records.base import KClusterer
 from beam_correl.records.final import weighted_kmeans

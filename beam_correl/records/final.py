@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_correl.core.arrays import Floats, Ints
+from beam_correl.core import Floats, Ints
 from beam_correl.records.summary import MicroClusters, nearest_centres, squared_distances
 
 NOISE = -1

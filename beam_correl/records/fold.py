@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from beam_correl.core.arrays import Floats
-from beam_correl.core.fold import Snapshot
+from beam_correl.core import Floats, Snapshot
 from beam_correl.records.base import StreamClusterer
 from beam_correl.records.final import Clustering
 

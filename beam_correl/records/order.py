@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from beam_correl.core.arrays import Floats
+from beam_correl.core import Floats
 from beam_correl.records.denstream import DenStream
 from beam_correl.records.final import NOISE
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beam_correl.core.arrays import Floats
+from beam_correl.core import Floats
 from beam_correl.records.summary import squared_distances
 
 STEADY_WITHIN = 1.3  # a new estimate within this factor of the old one is sampling noise

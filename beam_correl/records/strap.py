@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from beam_correl.core.arrays import Floats
+from beam_correl.core import Floats
 from beam_correl.core.errors import positive, whole
 from beam_correl.records.affinity import check_size, propagate
 from beam_correl.records.base import StreamClusterer

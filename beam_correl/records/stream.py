@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beam_correl.core.arrays import Floats, Ints
+from beam_correl.core import Floats, Ints
 from beam_correl.core.errors import positive, whole
 from beam_correl.records.base import BLOCK, KClusterer
 from beam_correl.records.jit import compiled

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beam_correl.core.arrays import Floats
+from beam_correl.core import Floats
 from beam_correl.core.errors import whole
 from beam_correl.records.base import KClusterer
 from beam_correl.records.final import Clustering

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_correl.core.arrays import Flags, Floats, Ints
+from beam_correl.core import Flags, Floats, Ints
 from beam_correl.records.jit import compiled
 
 WEIGHT, SCATTER = 0, 1

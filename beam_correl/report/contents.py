@@ -7,14 +7,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from beam_correl.core.block import Group
+from beam_correl.core import Clock, Group
 from beam_correl.core.options import flag
-from beam_correl.core.time import Clock
 from beam_correl.read.options import ReadOptions
 from beam_correl.report.outcome import Outcome
 from beam_correl.report.sketch import PART, Album, Sketch, SketchedResult
 from beam_correl.store.checkpoint import Checkpoint
-from beam_correl.store.stored import StoredResults, in_windows
+from beam_correl.store.results import StoredResults, in_windows
 from beam_correl.store.tables import clock_of
 
 _URI = re.compile(r"(?P<scheme>\w://)(?:\S*@)?(?P<place>[^\s?#]*)(?:[?#]\S*)?")

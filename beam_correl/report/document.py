@@ -13,9 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from zlib_ng import zlib_ng
 
+from beam_correl.core import Group, InputError
 from beam_correl.core.arrow import filtered, numbers
-from beam_correl.core.block import Group
-from beam_correl.core.errors import InputError
 from beam_correl.core.options import flag
 from beam_correl.report.contents import Contents, without_credentials
 from beam_correl.report.timeline import ASSIGNMENT_COLUMNS, GroupTables, Timeline

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from beam_correl.core.errors import InputError
+from beam_correl.core import InputError
 from beam_correl.report.contents import RECORD, Contents, RunRecord
 from beam_correl.report.document import GENERATOR, NoWindowError, render
 from beam_correl.store.folder import UNFINISHED, Folder

@@ -6,8 +6,7 @@ import os
 
 import numpy as np
 
-from beam_correl.core.arrays import Ints
-from beam_correl.core.errors import InputError
+from beam_correl.core import InputError, Ints
 from beam_correl.core.paths import resolve
 
 

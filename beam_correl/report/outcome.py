@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from beam_correl.core.block import Group
-from beam_correl.core.options import Options
-from beam_correl.core.text import counted, listed
+from beam_correl.core import Group, Options, counted, listed
 from beam_correl.model.results import Status, WindowResult
 from beam_correl.store.tables import GroupResult
 from beam_correl.ticks.feed import Feed

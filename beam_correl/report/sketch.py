@@ -6,10 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from beam_correl.core.arrays import Floats, Ints
-from beam_correl.core.block import Names, realign, tick_starts
-from beam_correl.core.fold import Snapshot
-from beam_correl.core.options import Options
+from beam_correl.core import Floats, Ints, Names, Options, Snapshot, realign, tick_starts
 from beam_correl.model.ccr.forms import Ccr, FactorCcr
 from beam_correl.model.ccr.outline import POINTS_PER_HORIZON
 from beam_correl.model.ccr.profile import Which

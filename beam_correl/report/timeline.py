@@ -8,9 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_correl.core.arrays import Floats, Ints
+from beam_correl.core import Clock, Floats, Ints
 from beam_correl.core.arrow import filtered, numbers
-from beam_correl.core.time import Clock
 from beam_correl.model.results import STATUS_NAMES
 from beam_correl.report.labels import agreement
 from beam_correl.report.sketch import GAP, Sketch

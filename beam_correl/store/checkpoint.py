@@ -6,9 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from beam_correl.core.block import Group
-from beam_correl.core.errors import InputError
-from beam_correl.core.fold import Snapshot
+from beam_correl.core import Group, InputError, Snapshot
 from beam_correl.store.folder import UNFINISHED, Folder
 
 HEAD = "checkpoint.bin"

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from beam_correl.core.errors import InputError
+from beam_correl.core import InputError
 from beam_correl.store import format1, schema
 from beam_correl.store.schema import VERSION
 

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from pyarrow import fs
 from zlib_ng.zlib_ng import crc32  # the same sums as zlib's, four times as fast
 
-from beam_correl.core.errors import InputError
+from beam_correl.core import InputError
 from beam_correl.core.paths import Location, resolve
 from beam_correl.store import codec
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from beam_correl.core.errors import InputError
+from beam_correl.core import InputError
 from beam_correl.store.checkpoint import HEAD
 from beam_correl.store.folder import Folder
 from beam_correl.store.tables import REJECTED, TABLES

@@ -6,8 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from beam_correl.core import arrow
-from beam_correl.core.arrays import Ints
+from beam_correl.core import Ints, arrow
 from beam_correl.store.folder import Folder
 from beam_correl.store.guard import LABELS, guard
 from beam_correl.store.tables import FORMAT_VERSION

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from beam_correl.core.block import Batch, Group
-from beam_correl.core.time import Clock
+from beam_correl.core import Batch, Clock, Group
 from beam_correl.read.messages import Messages
 from beam_correl.read.recipe import Recipe
 from beam_correl.store.checkpoint import Checkpoint

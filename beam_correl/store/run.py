@@ -6,8 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
-from beam_correl.core.errors import InputError
-from beam_correl.core.time import Clock
+from beam_correl.core import Clock, InputError
 from beam_correl.read.recipe import Recipe
 from beam_correl.store.checkpoint import HEAD, Checkpoint
 from beam_correl.store.guard import ENGINE_SETTINGS, guard

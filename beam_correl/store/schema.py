@@ -18,7 +18,7 @@ KINDS = {
     "block": ("core.block:Block", "times streams values clock"),
     "rows": ("core.block:Rows", "times codes values streams clock"),
     # From values to segments
-    "history": ("ticks.history:History", "times digests"),
+    "history": ("ticks.feed:History", "times digests"),
     "resampler": ("ticks.resample:Resampler", "width aggregate fill open_rows carried carried_since"),
     "segmenter": (
         "ticks.segmenter:SegmenterState",
@@ -75,7 +75,7 @@ KINDS = {
     "rejected": ("ticks.sequencer:Rejected", "record reason group"),
     "live_progress": ("store.progress:LiveProgress", "positions unread sequencers known rejected"),
     "bookmark": ("live.files:Bookmark", "path offset fingerprint done form"),
-    "text_form": ("live.lines:TextForm", "is_json dialect head"),
+    "text_form": ("live.source:TextForm", "is_json dialect head"),
     "messages": ("read.messages:Messages", "texts lane dialect"),
     # Recipes
     "recipe": ("read.recipe:Recipe", "layout times decimal delimiter given"),

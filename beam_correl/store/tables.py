@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from beam_correl.core import Clock, Group, Names
 from beam_correl.core.arrow import from_ids, from_numpy, from_texts
-from beam_correl.core.block import Group, Names
-from beam_correl.core.time import Clock
 from beam_correl.model.results import STATUS_NAMES, WindowResult
 from beam_correl.ticks.sequencer import Rejected
 

@@ -1,51 +1,81 @@
 """Turn batches into segments, group by group, going on from where an earlier run stopped."""
 
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from beam_correl.core.arrays import Ints
-from beam_correl.core.block import Batch, Group, tick_starts
-from beam_correl.core.options import IndexOptions, Options
-from beam_correl.core.text import counted
-from beam_correl.core.time import Clock
-from beam_correl.ticks.history import History
-from beam_correl.ticks.segmenter import Segment
+from beam_correl.core import (
+    Batch,
+    Block,
+    Clock,
+    Group,
+    IndexOptions,
+    InputError,
+    Ints,
+    Names,
+    Options,
+    counted,
+    tick_starts,
+)
+from beam_correl.core.parallel import row_chunks
+from beam_correl.ticks.segmenter import BaseSegmenter, Segment
 from beam_correl.ticks.survey import require_shared_clock
 
 GroupSegment = tuple[Group, Segment]
+Digests = np.ndarray
 
 _SLICE_VALUES = 8_000_000
 
 
-class AnySegmenter(Protocol):
-    """`Segmenter` cuts segments of one length. An index's cuts them longer with age."""
+@dataclass(eq=False)
+class History:
+    """Recognises the ticks that an earlier run has had, and notices if their values have changed.
 
-    @property
-    def horizon_start(self) -> int | None:
-        """The time before which no tick matters any more."""
+    It keeps a 64-bit digest of every recent raw tick, whatever the layout that it came in.
+    """
 
-    def check_clock(self, clock: Clock) -> None: ...
+    times: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    digests: Digests = field(default_factory=lambda: np.empty(0, np.uint64))
 
-    def slice_starts(self, times: Ints, most: int) -> Ints:
-        """Where to slice an archive's ticks, about `most` at a time, so that a leg can end soon after it should."""
+    def unseen(self, batch: Batch) -> tuple[Batch, int]:
+        """The part of `batch` after the last known tick, which it records, and how many ticks came before."""
+        times, digests = tick_digests(batch)
+        known = int(np.searchsorted(times, self.times[-1], "right")) if len(self.times) else 0
+        if known:
+            self._verify(times[:known], digests[:known], known < len(times), batch.clock)
+        if len(self.times):
+            batch = batch.ticks(slice(int(np.searchsorted(batch.times, self.times[-1], "right")), None))
+        self.times, self.digests = (
+            np.append(self.times, times[known:]),
+            np.append(self.digests, digests[known:]),
+        )
+        return batch, known
 
-    def push(self, batch: Batch) -> Iterable[Segment]:
-        """The segments that this batch completes, unless it is cheaper to hold them for now."""
+    def forget_before(self, time: int) -> None:
+        first = min(int(np.searchsorted(self.times, time)), len(self.times) - 1)
+        self.times, self.digests = self.times[first:], self.digests[first:]
 
-    def flush(self) -> Iterable[Segment]:
-        """The segments that are being held."""
-
-    def expect(self, time: int) -> Iterable[Segment]:
-        """The segments that are complete, given that the next tick is at `time`."""
-
-    def preview(self) -> Segment | None:
-        """The incomplete segment as it stands."""
-
-    def snapshot(self) -> Any: ...
+    def _verify(self, times: Ints, digests: Digests, runs_past: bool, clock: Clock) -> None:
+        remembered = times >= self.times[0]
+        start = int(np.searchsorted(self.times, times[0]))
+        stop = len(self.times) if runs_past else int(np.searchsorted(self.times, times[-1], "right"))
+        given, expected = times[remembered], self.times[start:stop]
+        if not np.array_equal(given, expected):
+            time = int(np.setxor1d(given, expected)[0])
+            change = "is new, but later ticks" if time in given else "is missing, but it and its neighbours"
+            problem = f"The tick at {clock.format(time)} {change} have already been processed."
+        elif (differs := digests[remembered] != self.digests[start:stop]).any():
+            problem = (
+                f"The values at {clock.format(int(given[differs][0]))} differ from those already processed."
+            )
+        else:
+            return
+        raise InputError(f"{problem} Results cannot be revised: use `overwrite=True` to start again.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,11 +90,11 @@ class Feed:
     def __init__(
         self,
         options: Options | IndexOptions,
-        segmenter: Callable[[Any, Any], AnySegmenter],
+        segmenter: Callable[[Any, Any], BaseSegmenter],
         progress: dict[Group, GroupProgress] | None = None,
     ) -> None:
         self._options, self._make_segmenter = options, segmenter
-        self._segmenters: dict[Group, AnySegmenter] = {}
+        self._segmenters: dict[Group, BaseSegmenter] = {}
         self._histories: dict[Group, History] = {}
         for group, one in (progress or {}).items():
             self._open(group, one)
@@ -113,7 +143,7 @@ class Feed:
         }
         return [sentence.format(counted(*count)) for sentence, count in counts.items() if count[0]]
 
-    def _open(self, group: Group, progress: GroupProgress | None = None) -> AnySegmenter:
+    def _open(self, group: Group, progress: GroupProgress | None = None) -> BaseSegmenter:
         if group not in self._segmenters:
             progress = progress or GroupProgress()
             self._segmenters[group] = self._make_segmenter(self._options, progress.segmenter)
@@ -144,3 +174,34 @@ class Feed:
         if (start := self._segmenters[group].horizon_start) is not None:
             self._histories[group].forget_before(start)
         return given
+
+
+def tick_digests(batch: Batch) -> tuple[Ints, Digests]:
+    """The times that have a value, and for each a sum over its streams, which no order of columns affects."""
+    keys = _keys(batch.streams)
+    if not isinstance(batch, Block):
+        starts = tick_starts(batch.times)
+        terms = _scrambled(batch.values) * keys[batch.codes]
+        return batch.times[starts], np.add.reduceat(terms, starts) if len(starts) else terms
+    digests = np.zeros(len(batch), np.uint64)
+    for rows in row_chunks(*batch.values.shape, cells=100_000):
+        digests += np.einsum("i,ij->j", keys[rows], _scrambled(batch.values[rows]))
+    return batch.times[digests != 0], digests[digests != 0]
+
+
+def _scrambled(values: np.ndarray) -> Digests:
+    """Zero for a gap. The high bits are folded down, or two flipped signs would cancel in the sum."""
+    bits = (values + 0.0).view(np.uint64)  # adding zero makes -0.0 into 0.0
+    bits ^= bits >> np.uint64(29)
+    bits += np.uint64(0x9E3779B97F4A7C15)
+    finite = np.isfinite(values)
+    if not finite.all():
+        bits *= finite
+    return bits
+
+
+@lru_cache(maxsize=4)
+def _keys(streams: Names) -> Digests:
+    checksums = np.fromiter((zlib.crc32(name.encode()) for name in streams), np.uint64, len(streams))
+    keys = (checksums + np.uint64(1)) * np.uint64(0xD6E8FEB86659FD93)
+    return (keys ^ (keys >> np.uint64(31))) | np.uint64(1)

@@ -9,10 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from beam_correl.core.arrays import Ints
-from beam_correl.core.block import Batch, Block, Rows, concatenate, join_rows, tick_starts
-from beam_correl.core.errors import InputError
-from beam_correl.core.text import quoted
+from beam_correl.core import Batch, Block, InputError, Ints, Rows, concatenate, join_rows, quoted, tick_starts
 
 T = TypeVar("T")
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from beam_correl.core.arrays import Floats, Ints
-from beam_correl.core.block import Block, Names, Rows, join_rows, realign, select, tick_starts, union
+from beam_correl.core import Block, Floats, Ints, Names, Rows, join_rows, realign, select, tick_starts, union
 
 _CELLS = 4_000_000
 

@@ -1,15 +1,26 @@
 """Number one group's ticks, and cut them into segments."""
 
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from beam_correl.core.arrays import Ints
-from beam_correl.core.block import Batch, Block, Rows, concatenate, has_values, tick_starts
-from beam_correl.core.errors import InputError
-from beam_correl.core.options import Options, SeriesOptions
-from beam_correl.core.time import Clock, Length
+from beam_correl.core import (
+    Batch,
+    Block,
+    Clock,
+    InputError,
+    Ints,
+    Length,
+    Options,
+    Rows,
+    SeriesOptions,
+    concatenate,
+    has_values,
+    tick_starts,
+)
 from beam_correl.ticks.resample import Resampler
 from beam_correl.ticks.transforms import LARGEST, cleaned, clipped, transformed
 
@@ -62,8 +73,49 @@ class SegmenterState:
         return sum(map(len, self.waiting)) + bool(self.resampler and self.resampler.open_rows)
 
 
-class Segmenter:
+class BaseSegmenter(ABC):
     """Takes batches of whole ticks in time order."""
+
+    _options: SeriesOptions
+    _state: Any
+
+    @property
+    @abstractmethod
+    def horizon_start(self) -> int | None:
+        """The time before which no tick matters any more."""
+
+    @abstractmethod
+    def push(self, batch: Batch) -> Iterable[Segment]:
+        """The segments that this batch completes, unless it is cheaper to hold them for now."""
+
+    @abstractmethod
+    def snapshot(self) -> Any: ...
+
+    def flush(self) -> Iterable[Segment]:
+        """The segments that are being held."""
+        return ()
+
+    def expect(self, time: int) -> Iterable[Segment]:
+        """The segments that are complete, given that the next tick is at `time`, though it is not whole yet."""
+        return ()
+
+    def preview(self) -> Segment | None:
+        """The incomplete segment as it stands, with no ticks if there is none; None if there is none to show."""
+        return None
+
+    def slice_starts(self, times: Ints, most: int) -> Ints:
+        """Where to slice an archive's ticks, about `most` at a time, so that a leg can end soon after it should."""
+        return np.arange(0, len(times), most)
+
+    def check_clock(self, clock: Clock) -> None:
+        self._state.clock = require_clock(clock, self._state.clock, self._options)
+
+
+class Segmenter(BaseSegmenter):
+    """Cuts segments of one length."""
+
+    _options: Options
+    _state: SegmenterState
 
     def __init__(self, options: Options, state: SegmenterState | None = None) -> None:
         self._options = options
@@ -88,11 +140,7 @@ class Segmenter:
         self._refuse_mostly_empty_segments(times)
         return np.union1d(tick_starts(times // size)[::_SLICE_SEGMENTS], np.arange(0, len(times), most))
 
-    def flush(self) -> tuple[()]:
-        return ()
-
     def push(self, batch: Batch) -> Iterator[Segment]:
-        """The segments that this batch completes."""
         self.check_clock(batch.clock)
         resampler = self._state.resampler
         for block in ticks_of(batch, resampler):
@@ -101,14 +149,12 @@ class Segmenter:
             yield from self._open(resampler.open_time // self._length.size)
 
     def expect(self, time: int) -> Iterator[Segment]:
-        """The segments that are complete, given that the next tick is at `time`, though it is not whole yet."""
         for block in self._state.resampler.close_before(time) if self._state.resampler else ():
             yield from self._push_ticks(cleaned(block))
         if self._length.is_duration and self._state.number is not None:
             yield from self._open(time // self._length.size)
 
     def preview(self) -> Segment | None:
-        """The incomplete segment as it stands, with no ticks if there is none; None before any data."""
         state = self._state
         if state.clock is None:
             return None
@@ -181,9 +227,6 @@ class Segmenter:
                 f"{len(times):,} ticks would give {empty:,} windows with nothing new in them, and the limit "
                 f"is {MAX_EMPTY_SEGMENTS:,}. Use a longer `segment`."
             )
-
-    def check_clock(self, clock: Clock) -> None:
-        self._state.clock = require_clock(clock, self._state.clock, self._options)
 
 
 def new_resampler(options: SeriesOptions) -> Resampler | None:

@@ -10,10 +10,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from beam_correl.core.arrays import Flags, Ints
-from beam_correl.core.block import (
+from beam_correl.core import (
     Batch,
     Block,
+    Clock,
+    Flags,
+    Ints,
+    Length,
+    LiveOptions,
     Names,
     Rows,
     has_values,
@@ -21,8 +25,6 @@ from beam_correl.core.block import (
     tick_starts,
     union,
 )
-from beam_correl.core.options import LiveOptions
-from beam_correl.core.time import Clock, Length
 from beam_correl.ticks.order import in_order
 
 NEVER = -(2**63)  # before every time

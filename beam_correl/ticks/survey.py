@@ -5,10 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from beam_correl.core.arrays import Ints
-from beam_correl.core.block import Batch, Block, Rows, tick_starts
-from beam_correl.core.errors import InputError
-from beam_correl.core.time import SECOND, Clock, Length
+from beam_correl.core import SECOND, Batch, Block, Clock, InputError, Ints, Length, Rows, tick_starts
 from beam_correl.ticks.order import stable_order
 
 _FEWEST_TICKS_TO_JUDGE = 20

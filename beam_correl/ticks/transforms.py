@@ -4,9 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from beam_correl.core.arrays import Floats
-from beam_correl.core.block import Block, has_values, realign
-from beam_correl.core.time import SECOND, Clock
+from beam_correl.core import SECOND, Block, Clock, Floats, has_values, realign
 
 LARGEST = 1e140  # beyond this, sums of squares overflow; such a value is a gap, like infinity
 _MAD_TO_SIGMA = 1.4826

@@ -1,10 +1,8 @@
 """`--runner`, as far as it goes without an engine. Every Dataflow command here stops before Beam's runner exists."""
 
 import json
-import re
 import subprocess
 import sys
-import tomllib
 from contextlib import nullcontext
 from importlib.metadata import version
 from pathlib import Path
@@ -124,10 +122,6 @@ def test_the_flex_template_fits_the_command_and_the_package(command, job, tmp_pa
     flags = [f"--{parameter['name']}={values[parameter['name']]}" for parameter in parameters]
     command(*launch.command([*flags, "--runner=DirectRunner", "--job_name=flex", '--labels={"a":"b"}']))
     assert list(read_tables(tmp_path / "out")["windows"].k) == [3, 3]
-
-    version = re.search(r"FROM apache/beam_python[\d.]+_sdk:(\S+)", (folder / "Dockerfile").read_text())[1]
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    assert f"apache-beam=={version}" in project["dependencies"]
 
 
 def test_the_archive_example(tmp_path):

@@ -1,7 +1,5 @@
 """Dataflow's limits and its view of the graph, checked offline, with no client or runner of Google's."""
 
-from types import SimpleNamespace
-
 import apache_beam as beam
 import numpy as np
 import pandas as pd
@@ -16,7 +14,7 @@ from apache_beam.transforms.environments import DockerEnvironment
 from beam_correl import Block, CorrelCluster, Options, ReadArchive, WriteTables, cluster
 from beam_correl.core.fold import Snapshot
 from beam_correl.core.options import LiveOptions
-from beam_correl.dataflow import coders, fold, state
+from beam_correl.dataflow import fold, state
 from beam_correl.dataflow.topics import ReadMessages
 from beam_correl.store import codec
 from beam_correl.ticks import segmenter
@@ -51,7 +49,7 @@ def test_no_value_passes_dataflows_limit_at_50_000_streams(live, tmp_path, monke
         sizes.setdefault(type(value).__name__, []).append(len(encoded))
         return encoded
 
-    monkeypatch.setattr(coders, "codec", SimpleNamespace(encode=measured, decode=codec.decode))
+    monkeypatch.setattr(state.ValueCoder, "encode", lambda _, value: measured(value))
     note = fold.Cursor.note  # this runner hands turns to the fold without encoding them; Dataflow would not
     monkeypatch.setattr(fold.Cursor, "note", lambda cursor, turn: measured(turn) and note(cursor, turn))
     with beam.Pipeline(FnApiRunner()) as pipeline:

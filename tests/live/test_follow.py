@@ -76,8 +76,8 @@ def test_standard_input_gives_the_batch_tables(piped, tmp_path, batch, data):
     ],
 )
 def test_disorder_gaps_and_groups_in_small_reads(piped, tmp_path, monkeypatch, options):
-    monkeypatch.setattr("beam_correl.live.lines.POLL_BYTES", 1)
-    monkeypatch.setattr("beam_correl.live.lines._READ_BYTES", 9_000)
+    monkeypatch.setattr("beam_correl.live.source.POLL_BYTES", 1)
+    monkeypatch.setattr("beam_correl.live.source._READ_BYTES", 9_000)
     frame = with_gaps(FRAME.drop(FRAME.index[130:260]), 0.1)
     messages = long(frame.iloc[:, :12], site="a") + long(frame.iloc[:, 6:], site="b")
     rows = pd.DataFrame(map(json.loads, messages)).astype({"time": "datetime64[ns]"})

@@ -8,7 +8,7 @@ import pytest
 from beam_correl.core.block import Block
 from beam_correl.core.options import Options
 from beam_correl.job import Job
-from beam_correl.live.events import event_messages
+from beam_correl.live.kafka import event_messages
 from beam_correl.store.output import OutputFolder
 from beam_correl.ticks.sequencer import Rejected
 from tests.live.support import changing

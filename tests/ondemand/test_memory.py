@@ -6,7 +6,7 @@ import pytest
 from beam_correl.core.errors import InputError
 from beam_correl.core.options import IndexOptions
 from beam_correl.model.ccr.forms import DenseCcr, FactorCcr
-from beam_correl.ondemand.memory import MemoryIndex
+from benchmarks.memory_index import MemoryIndex
 from tests.reference import pearson, planted, with_gaps
 
 

@@ -39,7 +39,7 @@ def label(command, tmp_path):
 
 @pytest.fixture
 def small_legs(monkeypatch):
-    monkeypatch.setattr("beam_correl.read.record_spill._BATCH_CELLS", 15_000)
+    monkeypatch.setattr("beam_correl.read.records._BATCH_CELLS", 15_000)
     monkeypatch.setattr("beam_correl.dataflow.legs.LEG_BYTES", 200_000)
 
 
@@ -68,7 +68,7 @@ def test_groups_are_clustered_apart_with_the_given_parameters(label, small_legs,
 
 @pytest.mark.parametrize("name", ["denstream", "dstream", "strap"])
 def test_a_long_sorted_file_keeps_its_early_clusters(label, monkeypatch, name):
-    monkeypatch.setattr("beam_correl.read.record_spill._BATCH_CELLS", 100_000)
+    monkeypatch.setattr("beam_correl.read.records._BATCH_CELLS", 100_000)
     records, truth = blobs(80_000, 3)
     order = np.argsort(truth, kind="stable")
     labels, printed = label(records[order], "--algorithm", name)

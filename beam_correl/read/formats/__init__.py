@@ -8,8 +8,7 @@ from contextlib import contextmanager
 
 import pyarrow as pa
 
-from beam_correl.core.errors import InputError
-from beam_correl.core.text import Notes
+from beam_correl.core import InputError, Notes
 from beam_correl.read.files import File
 from beam_correl.read.formats.delimited import read_delimited
 from beam_correl.read.formats.json_text import JSON_START, read_json

@@ -16,9 +16,7 @@ from itertools import count, islice
 import pyarrow as pa
 import pyarrow.csv
 
-from beam_correl.core import arrow
-from beam_correl.core.errors import InputError
-from beam_correl.core.text import Notes, quoted
+from beam_correl.core import InputError, Notes, arrow, quoted
 from beam_correl.read.formats.header import (
     Row,
     filled,

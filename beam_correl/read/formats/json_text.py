@@ -11,8 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json
 
-from beam_correl.core import arrow
-from beam_correl.core.errors import InputError
+from beam_correl.core import InputError, arrow
 from beam_correl.read.formats.lines import BLOCK_BYTES, LineReader, Lines
 from beam_correl.read.formats.table import ArrowTable, RawTable
 from beam_correl.read.options import ReadOptions

@@ -6,7 +6,7 @@ from typing import BinaryIO, NamedTuple
 
 import pyarrow as pa
 
-from beam_correl.core.errors import InputError
+from beam_correl.core import InputError
 
 MAX_LINE_BYTES = 64 * 2**20
 BLOCK_BYTES = 32 * 2**20

@@ -8,8 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from beam_correl.core.errors import InputError
-from beam_correl.core.text import Notes, listed
+from beam_correl.core import InputError, Notes, listed
 from beam_correl.read.files import File
 from beam_correl.read.formats.delimited import read_delimited
 from beam_correl.read.formats.header import Row, is_data
