@@ -188,8 +188,21 @@ def _as_iso(array: pa.Array) -> tuple[Clock, Ints] | None:
     for clock, kind in ((Clock.NAIVE, pa.timestamp("ns")), (Clock.UTC, pa.timestamp("ns", "UTC"))):
         with suppress(pa.ArrowInvalid):
             array.slice(0, 1).cast(kind)  # a failing cast is slow, as it goes on to the end
-            return clock, arrow.to_numpy(array.cast(kind), np.int64, UNREADABLE)
+            times = arrow.to_numpy(array.cast(kind), np.int64, UNREADABLE)
+            return None if _may_have_wrapped(array) else (clock, times)
     return None
+
+
+def _may_have_wrapped(texts: pa.Array) -> bool:
+    """Older pyarrow does not refuse an ISO time that nanoseconds cannot hold: it reads 9999 as 1816."""
+    try:
+        arrow.from_texts(["9999-12-31"]).cast(pa.timestamp("ns"))
+    except pa.ArrowInvalid:
+        return False
+    from pyarrow.compute import min_max
+
+    extremes = min_max(texts).as_py()
+    return bool(extremes["min"] < "1678" or extremes["max"] >= "2262")
 
 
 def joined(table: pa.Table, columns: Sequence[str]) -> pa.Array:

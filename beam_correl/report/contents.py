@@ -78,7 +78,8 @@ class Contents:
                 parts = checkpoints.load().models[group].parts
             return Album().restored(parts).sketches
 
-        rejected = [file.read() for file in stored.output.files("rejected")]
+        # Older pyarrow cannot read a file that has no row groups.
+        rejected = [file.read() for file in stored.output.files("rejected") if file.num_row_groups]
         return cls(
             stored.clock,
             stored.read,
