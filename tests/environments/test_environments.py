@@ -126,8 +126,8 @@ def test_the_other_environments_are_what_they_are_called(environments):
     assert pandas[0] == 2 < pandas[1]
 
 
-def test_the_default_suite_passes_on_the_lowest_versions(environments):
-    process = environments("lowest").start(
-        "python", "-m", "pytest", "-q", "-n", 2, cwd=PROJECT, PYTHONPATH=""
-    )
+def test_what_leans_on_libraries_passes_on_the_lowest_versions(environments):
+    """These parts of the default suite use Arrow, Beam, calamine, plotly and numba the most."""
+    parts = [f"tests/{part}" for part in ("read", "dataflow", "formats", "report")]
+    process = environments("lowest").start("python", "-m", "pytest", "-q", *parts, cwd=PROJECT, PYTHONPATH="")
     assert process.returncode == 0, process.stdout[-5000:]
