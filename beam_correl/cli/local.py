@@ -96,7 +96,7 @@ def _follow(
         import_beam()
         job, intake = (
             Job(options, run.checkpoint),
-            Intake(source, reading, live, options.bucket, run.checkpoint),
+            Intake(source, reading, options, live, run.checkpoint),
         )
         follower = Follower(job, intake, run, record, reading.group_column is not None, warn)
         warn(f"following {source.name}; Ctrl-C stops.")

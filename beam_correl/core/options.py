@@ -275,7 +275,7 @@ class LiveOptions:
     """How long to wait for live records."""
 
     allowed_lateness: LengthLike | None = option(
-        None, metavar="DURATION", help="accept records this much older than the newest (default: 0)"
+        None, metavar="DURATION", help="keep every segment open this much longer (default: 0)"
     )
     idle_timeout: LengthLike = option(
         "1s", metavar="DURATION", help="stop waiting for a partition or file that has been silent this long"

@@ -1,5 +1,6 @@
 """The stateful sequencer of an unbounded PCollection: one per group, releasing complete segments."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -53,6 +54,11 @@ class LiveCursor:
     shelves: Shelves
 
 
+def _wake(timer: Any, group: LiveGroup) -> None:
+    if (at := group.wake_at()) < math.inf:
+        timer.set(at + _TIMER_SLACK)
+
+
 class _SequenceFn(beam.DoFn):
     CURSOR = ReadModifyWriteStateSpec("cursor", ValueCoder())
     HEAD = BagStateSpec("head", ValueCoder())
@@ -87,7 +93,7 @@ class _SequenceFn(beam.DoFn):
             end.set(window.GlobalWindow().max_timestamp())
         with self._group(key, cursor, head, (parts, more_parts), arrival.group) as group:
             yield from group.take(arrival)
-            quiet.set(group.pace.last + self._live.idle_seconds + _TIMER_SLACK)
+            _wake(quiet, group)
             if group.newest_sent:
                 sent.set(min(group.newest_sent) + 1)
 
@@ -102,11 +108,8 @@ class _SequenceFn(beam.DoFn):
         quiet: Any = beam.DoFn.TimerParam(QUIET),
     ) -> Iterator[Any]:
         with self._group(key, cursor, head, (parts, more_parts)) as group:
-            due = group.pace.last + self._live.idle_seconds
-            if time.time() >= due:
-                yield from group.release_quietly()
-            elif group.pace.heard:  # the job has been restored since this timer was set
-                quiet.set(due + _TIMER_SLACK)
+            yield from group.release()
+            _wake(quiet, group)
 
     @on_timer(SENT)
     def on_sent(
@@ -118,9 +121,11 @@ class _SequenceFn(beam.DoFn):
         parts: Any = beam.DoFn.StateParam(PARTS),
         more_parts: Any = beam.DoFn.StateParam(MORE_PARTS),
         sent: Any = beam.DoFn.TimerParam(SENT),
+        quiet: Any = beam.DoFn.TimerParam(QUIET),
     ) -> Iterator[Any]:
         with self._group(key, cursor, head, (parts, more_parts)) as group:
             yield from group.release_sent_before(timestamp.micros // 1_000_000)
+            _wake(quiet, group)
             if group.newest_sent:
                 sent.set(min(group.newest_sent) + 1)
 
@@ -147,7 +152,7 @@ class _SequenceFn(beam.DoFn):
         if not (stored and group and version == stored.version):
             group = LiveGroup(self._options, self._live, name, state.load() if stored else None)
             if group.pace.last < self._started:
-                group.pace.restart(time.time())
+                group.restart()
         yield group
         state.save(group.snapshot())
         self._groups[key] = (version := uuid4().hex), group

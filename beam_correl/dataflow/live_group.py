@@ -1,8 +1,10 @@
 """When a group's live records may go on: the policy that an engine adds to the shared `Sequencer`."""
 
+import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 from uuid import uuid4
 
@@ -10,9 +12,10 @@ import numpy as np
 
 from beam_correl.core import Batch, Block, InputError, LiveOptions, Options, Snapshot
 from beam_correl.dataflow.arrivals import Arrival, rejection
+from beam_correl.ticks.front import FOR_EVER, NEVER
 from beam_correl.ticks.order import stable_order
 from beam_correl.ticks.segmenter import Place, Segment, Segmenter, SegmenterState, require_clock
-from beam_correl.ticks.sequencer import FOR_EVER, NEVER, Sequencer, SequencerState, as_rejected
+from beam_correl.ticks.sequencer import CROWDED_VALUES, Rejected, Sequencer, SequencerState, as_rejected
 
 
 @dataclass(eq=False)
@@ -40,7 +43,7 @@ class Pace:
     def limit(self, sequencer: Sequencer, now: float, patience: float) -> int:
         if self.heard and now - self.first < patience:
             return NEVER
-        marks = (sequencer.mark(lane) for lane, heard in self.heard.items() if now - heard < patience)
+        marks = (sequencer.reached(lane) for lane, heard in self.heard.items() if now - heard < patience)
         return min(marks, default=FOR_EVER)
 
 
@@ -67,7 +70,7 @@ class LiveGroup:
         fresh = LiveHead(name, SequencerState(), Segmenter(options).snapshot(), [], [], Pace(now, now), {})
         head, self._parts = (stored.head, stored.parts) if stored else (fresh, {})
         held, waiting = ([self._parts[part] for part in parts] for parts in (head.held, head.waiting))
-        self._sequencer = Sequencer(live, options.bucket, replace(head.sequencer, held=held))
+        self._sequencer = Sequencer(options, live, replace(head.sequencer, held=held))
         self._segmenter = Segmenter(options, replace(head.segmenter, waiting=waiting))
         self._name, self.pace = head.group, replace(head.pace, heard=dict(head.pace.heard))
         # For an unordered source: the newest time in what was sent in each second that may be incomplete.
@@ -103,40 +106,55 @@ class LiveGroup:
             )
         try:
             require_clock(batch.clock, None, self._options)
-            rejected = self._sequencer.push(batch, lane)
+            rejected = self._sequencer.push(batch, lane, time.time())
         except InputError as error:  # its times are of a kind that the options do not fit
             rejected = as_rejected(batch, f"malformed: {error}")
-        yield from (rejection(replace(r, group=self._name), self._name is not None) for r in rejected)
+        yield from self._rejections(rejected)
         self.pace.hear(arrival.lane, time.time(), self._live.idle_seconds)
         yield from self.release()
 
-    def release(self) -> Iterator[Any]:
-        if not self.newest_sent:
-            now, patience = time.time(), self._live.idle_seconds
-            yield from self._cut(self._sequencer.release(self.pace.limit(self._sequencer, now, patience)))
+    def release(self, limit: int | None = None) -> Iterator[Any]:
+        """Without a `limit`, as far as the lanes allow."""
+        sequencer, now = self._sequencer, time.time()
+        if limit is None and self.newest_sent:
+            return
+        if limit is None:
+            limit = self.pace.limit(sequencer, now, self._live.idle_seconds)
+        is_crowded = sequencer.held_values > CROWDED_VALUES
+        yield from self._cut(sequencer.release(self._segmenter.snapshot(), now, limit, is_crowded))
 
-    def release_quietly(self) -> Iterator[Any]:
-        yield from self.release()
-        yield from self._cut(self._sequencer.release_if_whole())
+    def wake_at(self) -> float:
+        """When more may be released though nothing arrives, by the wall clock. It is infinite if never."""
+        now, patience = time.time(), self._live.idle_seconds
+        idle = [heard + patience for heard in (self.pace.first, *self.pace.heard.values())]
+        times = [self._sequencer.wake_at, *(at for at in idle if at > now and self.pace.heard)]
+        return math.inf if self.newest_sent else min(times)
+
+    def restart(self) -> None:
+        self.pace.restart(time.time())
+        self._sequencer.restart()
 
     def release_sent_before(self, second: int) -> Iterator[Any]:
         """Beam's watermark says that everything sent before this second is here."""
-        newest = [self.newest_sent.pop(sent) for sent in list(self.newest_sent) if sent < second]
-        lateness, grain = (
-            length.size if length else 0 for length in (self._live.lateness, self._options.bucket)
-        )
-        if newest:
-            limit = max(newest) - lateness
-            yield from self._cut(self._sequencer.release(limit - limit % max(1, grain)))
+        if newest := [self.newest_sent.pop(sent) for sent in list(self.newest_sent) if sent < second]:
+            yield from self.release(max(newest))
 
     def finish(self) -> Iterator[Any]:
-        yield from self._cut(self._sequencer.flush(), is_last=True)
+        due, rejected = self._sequencer.flush()
+        yield from self._rejections(rejected)
+        yield from self._cut(due, is_last=True)
         if preview := self._segmenter.preview():
             yield self._name, preview
 
+    def _rejections(self, rejected: list[Rejected]) -> Iterator[Any]:
+        return (rejection(replace(record, group=self._name), self._name is not None) for record in rejected)
+
     def _cut(self, batch: Batch | None, is_last: bool = False) -> Iterator[Any]:
-        segment = None
-        for segment in self._segmenter.push(batch) if batch is not None else ():
+        segment, next_tick = None, self._sequencer.next_tick()
+        for segment in chain(
+            self._segmenter.push(batch) if batch is not None else (),
+            self._segmenter.expect(next_tick) if next_tick is not None else (),
+        ):
             yield self._name, segment
         if segment and not is_last:  # a preview without ticks makes the newest window the `latest` table
             nothing = Block(np.empty(0, np.int64), (), np.empty((0, 0)), segment.block.clock)

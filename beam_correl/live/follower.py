@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
 
-from beam_correl.core import Clock, counted
+from beam_correl.core import Clock, Group, counted
 from beam_correl.live.intake import Intake
 from beam_correl.store.checkpoint import Checkpoint
 from beam_correl.store.progress import LIVE, live_progress
@@ -82,7 +82,7 @@ class Follower:
                 f"Skipped {counted(self._intake.known_ticks, 'tick')} that an earlier run has processed."
             )
         if held := self._intake.held_values:
-            notes.append(f"The checkpoint holds {counted(held, 'value')} whose ticks may be incomplete.")
+            notes.append(f"The checkpoint holds {counted(held, 'value')} whose segments are still open.")
         if unread := sum(len(some.texts) for some in self._intake.reader.unread):
             notes.append(
                 f"The checkpoint holds {counted(unread, 'record')} that later ones will help to read."
@@ -92,13 +92,12 @@ class Follower:
     def _take(self) -> bool:
         """Poll once. Returns whether anything came."""
         feed, polls = self._job.feed, self._intake.polls_with_data
-        for group, batch, next_tick in self._intake.poll():
+        for group, batch, next_tick in self._intake.poll(feed.state_of):
             items = [] if batch is None else feed.push(group, batch)
             if next_tick is not None:
                 items += feed.expect(group, next_tick)
-            if batch is not None or items:
-                self._items += items
-                self._stale[group], self._is_saved = None, False
+            self._items += items
+            self._stale[group], self._is_saved = None, False
         for record in self._intake.take_rejected():
             kind = record.reason.partition(":")[0]
             if not self.rejected[kind]:
@@ -120,9 +119,9 @@ class Follower:
         is_urgent = is_last or (bool(items) and not self._intake.source.can_replay)
         must_save = not self._is_saved and (is_urgent or now >= self._next_checkpoint)
         if is_last:
-            items += self._job.feed.previews()
+            items += self._previews(self._intake.groups)
         elif self._stale and now >= self._next_preview:
-            items += self._job.feed.previews(self._stale)
+            items += self._previews(self._stale)
             self._stale, self._next_preview = {}, now + PREVIEW_SECONDS
         if not (items or self._rejected or must_save) or not self._begin():
             return
@@ -141,6 +140,10 @@ class Follower:
             )
             self._is_saved, self._next_checkpoint = True, max(self._next_checkpoint, now + CHECKPOINT_SECONDS)
         self._next_leg = time.monotonic() + LEG_SECONDS
+
+    def _previews(self, groups: Iterable[Group]) -> list[GroupSegment]:
+        feed, intake = self._job.feed, self._intake
+        return [one for group in groups for one in feed.preview(group, intake.open_ticks(group))]
 
     def _begin(self) -> bool:
         """Take over the folder. Until a good record has come, results that --overwrite would remove are kept."""

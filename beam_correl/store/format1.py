@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from beam_correl.store import schema
 
 _TAGS = {
@@ -71,6 +73,16 @@ def build(name: str, arguments: list[Any], fields: dict[str, Any]) -> Any:
             fields["segmenter"] = fields.pop("cutter")
         case "group_progress":
             fields["segmenter"] = replace(fields["segmenter"], starts=tuple(fields.pop("segment_starts")))
+        case "sequencer":  # it knew its streams, but not how far each had got
+            names = fields.pop("streams")
+            fills = {
+                "newest": fields["released"],
+                "step": 2**63 - 1,
+                "heard": fields["released"],
+                "missed": np.inf,
+            }
+            arrays = {name: np.full(len(names), fill) for name, fill in fills.items()}
+            fields["roll"] = schema.build("roll", [names], arrays)
         case "dialect":
             fields |= {"least_width": len(fields["columns"]), "header_rows": (fields["columns"],)}
         case "text_form":

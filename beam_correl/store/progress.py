@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from beam_correl.core import Batch, Clock, Group
+from beam_correl.core import Batch, Clock, Group, Ints
 from beam_correl.read.messages import Messages
 from beam_correl.read.recipe import Recipe
 from beam_correl.store.checkpoint import Checkpoint
+from beam_correl.ticks.front import NEVER
 from beam_correl.ticks.order import in_order
-from beam_correl.ticks.sequencer import NEVER, SequencerState
+from beam_correl.ticks.sequencer import SequencerState
 
 LIVE = "live"  # its key in a checkpoint's progress
 ARCHIVE = "archive"  # the source of every run that does not follow
@@ -41,28 +42,28 @@ def stored_clock(checkpoint: Checkpoint | None) -> Clock | None:
     return next(filter(None, (state.clock for state in states)), None)
 
 
-def last_ticks(checkpoint: Checkpoint | None) -> dict[Group, int]:
+def recent_ticks(checkpoint: Checkpoint | None) -> dict[Group, Ints]:
     groups = checkpoint.progress.get("groups", {}) if checkpoint else {}
-    return {group: int(one.history.times[-1]) for group, one in groups.items() if len(one.history.times)}
+    return {group: one.history.times for group, one in groups.items() if len(one.history.times)}
 
 
 def with_held(
     batches: Iterable[tuple[Group, Batch]], checkpoint: Checkpoint | None
 ) -> Iterator[tuple[Group, Batch]]:
     """An archive's batches, with the records that a follower was still holding merged in."""
-    held, done = {}, last_ticks(checkpoint)
+    held, done = {}, {group: times[-1] for group, times in recent_ticks(checkpoint).items()}
     for group, state in live_progress(checkpoint).sequencers.items():
         if (rows := in_order([b.ticks(b.times > done.get(group, NEVER)) for b in state.held])) is not None:
-            held[group] = rows, set(state.front.leaps)
+            held[group] = rows, state.last_credible
     for group, batch in batches:
         if group in held and len(batch):
-            rows, doubts = held[group]
+            rows, credible = held[group]
             is_due = rows.times <= batch.times[-1]
-            held[group] = rows.ticks(~is_due), doubts
+            held[group] = rows.ticks(~is_due), credible
             if is_due.any():
                 batch = in_order([rows.ticks(is_due), batch]) or batch
         yield group, batch
-    for group, (rows, doubts) in held.items():
+    for group, (rows, credible) in held.items():
         # A time that is still in doubt goes on waiting: if it is wrong, it would make all later data old.
-        if len(rest := rows.ticks(rows.times < min(doubts)) if doubts else rows):
+        if len(rest := rows.ticks(rows.times <= credible)):
             yield group, rest

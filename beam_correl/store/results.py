@@ -20,6 +20,7 @@ from beam_correl.model.results import Status, WindowResult
 from beam_correl.read.options import matches
 from beam_correl.store.checkpoint import Checkpoint
 from beam_correl.store.output import OutputFolder
+from beam_correl.store.progress import live_progress
 from beam_correl.store.tables import clock_of
 from beam_correl.ticks.feed import Feed
 from beam_correl.ticks.segmenter import Segmenter
@@ -150,7 +151,9 @@ def _latest_window(checkpoint: Checkpoint, group: Group) -> Neighbourhood:
     model, results = CorrelModel(options), []
     if group in checkpoint.models:
         model.restore(checkpoint.models[group])
-        for _, segment in Feed(options, Segmenter, {group: progress[group]}).previews():
+        live = live_progress(checkpoint).sequencers.get(group)
+        held = live.open_ticks(after=progress[group].history.times[-1]) if live else None
+        for _, segment in Feed(options, Segmenter, {group: progress[group]}).preview(group, held):
             blocks = filter(len, segment.blocks())
             parts = [summarise(block, Fading.of(options), options.segments_per_horizon) for block in blocks]
             item = SegmentCcr(segment.place, combine(parts) if parts else None)

@@ -70,8 +70,9 @@ KINDS = {
     "snapshot": ("core.fold:Snapshot", "head parts"),
     "checkpoint": ("store.checkpoint:Checkpoint", "settings progress models sequences"),
     # Live input
-    "front": ("ticks.sequencer:Front", "time step leaps"),
-    "sequencer": ("ticks.sequencer:SequencerState", "clock released held front lanes streams"),
+    "front": ("ticks.front:Front", "time step leaps"),
+    "roll": ("ticks.roll:Roll", "names newest step heard missed"),
+    "sequencer": ("ticks.sequencer:SequencerState", "clock released held front lanes roll moved_at due"),
     "rejected": ("ticks.sequencer:Rejected", "record reason group"),
     "live_progress": ("store.progress:LiveProgress", "positions unread sequencers known rejected"),
     "bookmark": ("live.files:Bookmark", "path offset fingerprint done form"),

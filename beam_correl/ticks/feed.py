@@ -123,12 +123,23 @@ class Feed:
         """For live input: the next tick is at `time`, so a segment need not wait for the rest of it."""
         return self._given(group, self._segmenters[group].expect(time)) if group in self._segmenters else []
 
-    def previews(self, groups: Iterable[Group] | None = None) -> list[GroupSegment]:
+    def state_of(self, group: Group) -> Any:
+        """A snapshot of the group's segmenter, if it has one."""
+        return self._segmenters[group].snapshot() if group in self._segmenters else None
+
+    def previews(self) -> list[GroupSegment]:
         """The incomplete segment of each group, for the `latest` table."""
-        previews = (
-            (g, self._segmenters[g].preview()) for g in (self._segmenters if groups is None else groups)
-        )
-        return [(group, segment) for group, segment in previews if segment]
+        return [one for group in self._segmenters for one in self.preview(group)]
+
+    def preview(self, group: Group, held: Batch | None = None) -> list[GroupSegment]:
+        """Likewise for one group, as it would be with the live ticks that are `held` until their segment closes."""
+        segmenter = self._segmenters.get(group)
+        if held is not None:
+            segmenter = self._make_segmenter(self._options, self.state_of(group))
+            if list(segmenter.push(held)):
+                return []  # they close it, so its own result is about to come
+        segment = segmenter.preview() if segmenter else None
+        return [(group, segment)] if segment else []
 
     def progress(self) -> dict[Group, GroupProgress]:
         return {

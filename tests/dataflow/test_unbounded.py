@@ -88,7 +88,7 @@ def test_repeats_change_nothing(tmp_path):
     repeated = [copy for message in messages[:50] for copy in (message, message)] + messages[20:]
     tables = run(stream_of(repeated, bundle=25), tmp_path)
     assert_same_tables(tables, cluster(FRAME, OPTIONS))
-    assert len(tables["rejected"]) == 29  # the replay, up to the tick that was still open
+    assert len(tables["rejected"]) == 20  # the replay, up to the segment that was still open
 
 
 @pytest.mark.parametrize("silence", [slice(30, 50), slice(25, 70)])
@@ -159,7 +159,7 @@ def test_an_unordered_source_is_put_in_the_order_of_sending(tmp_path):
 
 
 class Marks:
-    def mark(self, lane):
+    def reached(self, lane):
         return {"fast": 50, "slow": 20}[lane]
 
 

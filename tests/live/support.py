@@ -82,3 +82,19 @@ def wait_for_latest(process, folder, time):
         process,
         lambda: rows_in(folder, "latest") and pd.read_parquet(folder / "latest").window_end.min() == time,
     )
+
+
+def unruly_fleet():
+    """The good values of hosts that report every 10 s, and their messages in order of arrival.
+
+    One clock is 30 s fast, three hosts are 15 s behind, one joins late and comes 2.5 s after the others, and five
+    more messages are dated a year ahead.
+    """
+    frame = changing(410).set_axis(pd.date_range("2024-01-01", periods=410, freq="10s", name="time"))
+    frame.iloc[:130, -1] = np.nan
+    delays = dict(zip(frame.columns[[0, 3, 7, 12, -1]], [-30, 15, 15, 15, 2.5], strict=True))
+    messages = long(frame)
+    arrivals = [time.timestamp() + delays.get(host, 0) for time, host in frame.stack().dropna().index]
+    messages = [messages[i] for i in np.argsort(arrivals, kind="stable")]
+    messages[3000:3000] = long(frame.iloc[170:175, [5]].shift(365, freq="D"))
+    return frame, messages

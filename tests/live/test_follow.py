@@ -17,6 +17,7 @@ from tests.live.support import (
     lines,
     long,
     rows_in,
+    unruly_fleet,
     wait_for_latest,
     wait_until,
     wide,
@@ -132,7 +133,7 @@ def test_a_batch_run_takes_the_rows_that_a_follower_held(command, piped, tmp_pat
         job.stdin.write(lines([*messages[:cut], b"{bad"]))
         job.stdin.flush()
         wait_until(job, lambda: rows_in(output, "rejected"))
-    assert f"holds {30 * 18 + 7} values" in job.printed
+    assert f"holds {45 * 18 + 7} values" in job.printed
     (tmp_path / "rest.jsonl").write_bytes(lines(messages[cut:]))
     command("cluster", tmp_path / "rest.jsonl", *WINDOWS, "--output", output, "--resume", "--no-report")
     piped(lines(long(FRAME[300:])), *WINDOWS, "--resume")
@@ -172,6 +173,23 @@ def test_a_folder_of_overlapping_and_half_written_files(tmp_path, batch):
         (folder / "c.parquet").write_bytes(last)
         wait_for_latest(job, output, FRAME.index[-1])
     assert_same_tables(read_tables(output), batch)
+
+
+@pytest.mark.parametrize("options", [{"horizon": 60, "segment": 20}, {"horizon": "10min", "segment": "2min"}])
+def test_skewed_late_and_misdated_hosts_lose_no_good_record(command, tmp_path, options):
+    (frame, messages), output = unruly_fleet(), tmp_path / "out"
+    words = [word for name, value in options.items() for word in (f"--{name}", value)]
+    small_reads = "import beam_correl.live.source as s; s._READ_BYTES = s.POLL_BYTES = 700"
+    with following("-", *words, "--output", output, first=small_reads) as job:
+        job.stdin.write(lines(messages))
+        job.stdin.flush()
+        wait_for_latest(job, output, frame.index[-1])
+    assert "Rejected 5 records (5 future)" in job.printed
+    assert_same_tables(read_tables(output), cluster(frame, **options))
+    frame.to_parquet(tmp_path / "good.parquet")
+    command("cluster", tmp_path / "good.parquet", *words, "--output", tmp_path / "batch", "--no-report")
+    followed, batch = (command("show", folder, "--neighbours") for folder in (output, tmp_path / "batch"))
+    assert followed.replace(str(output), "") == batch.replace(str(tmp_path / "batch"), "")
 
 
 def test_a_segment_closes_on_the_first_value_after_it(tmp_path):

@@ -2,20 +2,25 @@
 
 import pytest
 
-from beam_correl.core.options import LiveOptions
+from beam_correl.core.options import LiveOptions, Options
 from beam_correl.live import files, intake
 from beam_correl.read.options import ReadOptions
 from tests.live.support import changing, lines, long
 
 FRAME = changing(200)
+EVERY_TICK = Options(horizon=3, segment=1)
 
 
 def read_all(folder, reading, expected):
     """How many values come out, and the most that were held."""
     source = files.Files([str(folder)], reading, str(folder / "out"))
-    taken, count, most = intake.Intake(source, reading, LiveOptions(idle_timeout="1ms"), None, None), 0, 0
+    taken, count, most = (
+        intake.Intake(source, reading, EVERY_TICK, LiveOptions(idle_timeout="1ms"), None),
+        0,
+        0,
+    )
     for _ in range(400):
-        count += sum(len(batch.rows()) for _, batch, _ in taken.poll() if batch is not None)
+        count += sum(len(batch.rows()) for _, batch, _ in taken.poll(lambda group: None) if batch is not None)
         most = max(most, taken.held_values)
         assert not taken.take_rejected()
         if count == expected:
