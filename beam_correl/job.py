@@ -67,6 +67,5 @@ def process_archive(
                 run.record(results, job.checkpoint)
             on_results(results)
     if run:
-        run.save(job.checkpoint())
-        run.wait()
+        run.finish(job.checkpoint())
     return job

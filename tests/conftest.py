@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from beam_correl.cli.main import main
@@ -18,3 +20,29 @@ def command(capsys):
         return printed.err if status else printed.out
 
     return run
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    """An empty bucket of a mock S3 server on loopback."""
+    server = pytest.importorskip("moto.server").ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    import boto3
+
+    for name, value in {
+        "AWS_ACCESS_KEY_ID": "testing",
+        "AWS_SECRET_ACCESS_KEY": "testing",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "NO_PROXY": "127.0.0.1",
+        "no_proxy": "127.0.0.1",
+    }.items():
+        monkeypatch.setenv(name, value)
+    server.start()
+    address, name = "{}:{}".format(*server.get_host_and_port()), f"bucket-{server.get_host_and_port()[1]}"
+    client = boto3.client("s3", endpoint_url=f"http://{address}")
+    client.create_bucket(Bucket=name)
+    yield SimpleNamespace(
+        put=lambda key, content: client.put_object(Bucket=name, Key=key, Body=content),
+        uri=lambda key: f"s3://{name}/{key}?scheme=http&region=us-east-1&endpoint_override={address}",
+    )
+    server.stop()

@@ -65,7 +65,7 @@ def finished_job(
     with closing(source), open_run(output, options.settings(), arguments.resume, arguments.overwrite) as run:
         run.before_changes = partial(discard_report, output.root.location)
         if isinstance(source, Archive):
-            yield _process(source, options, run, on_results), source.notes
+            yield _process(source, options, run, on_results), run.notes + source.notes
         else:
             yield _follow(source, arguments, options, run, on_results)
 
@@ -87,7 +87,8 @@ def _follow(
         sink = KafkaSink(Topic.parse(topic), kafka_settings(arguments), warn)
 
     def record(results: Sequence[GroupResult]) -> None:
-        run.output.append(results, grow=True)
+        run.append(results, grow=True)
+        run.publish()
         if sink:
             sink.send((message for result in results for message in event_messages(*result)), stop)
         on_results(results)
@@ -99,9 +100,11 @@ def _follow(
             Intake(source, reading, options, live, run.checkpoint),
         )
         follower = Follower(job, intake, run, record, reading.group_column is not None, warn)
+        for note in run.notes:  # the summary may be weeks away
+            warn(note)
         warn(f"following {source.name}; Ctrl-C stops.")
         follower.follow(stop)
-    return job, follower.notes()
+    return job, run.notes + follower.notes()
 
 
 def _refuse_live_options(arguments: Namespace) -> None:

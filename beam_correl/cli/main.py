@@ -65,4 +65,7 @@ def _run(words: list[str]) -> int:
     except (InputError, OSError) as error:
         warn(str(error))
         return 2
+    except MemoryError:
+        warn("There is not enough memory. A segment must fit in it: use a shorter `segment`, or `resample`.")
+        return 2
     return 0

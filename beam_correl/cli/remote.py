@@ -15,8 +15,10 @@ from beam_correl.read.archive import open_archive
 from beam_correl.read.options import ReadOptions
 from beam_correl.report.files import discard_report, write_page
 from beam_correl.report.outcome import Outcome
+from beam_correl.store.guard import RESULTS
 from beam_correl.store.output import OutputFolder
-from beam_correl.store.run import check_for_engine, clear_for_engine
+from beam_correl.store.replacing import OLD, replace_results
+from beam_correl.store.run import check_for_engine, start_on_engine
 from beam_correl.ticks.segmenter import require_clock
 
 LOCAL, FLINK, DATAFLOW = RUNNERS = "DirectRunner", "FlinkRunner", "DataflowRunner"
@@ -73,27 +75,45 @@ def _run(arguments: Namespace, options: Options, reading: ReadOptions) -> None:
     clock = None if is_live else _look_at_archive(arguments.inputs, options, reading)
 
     def before_start() -> None:
-        if not arguments.resume:
-            clear_for_engine(output, settings)
-        discard_report(arguments.output)
+        target = output if arguments.resume else start_on_engine(output, settings, is_live)
+        if target is output:
+            discard_report(arguments.output)
         if clock:  # so that the tables exist even if no window is full
-            output.prepare(clock, grouped=reading.group_column is not None)
+            target.prepare(clock, grouped=reading.group_column is not None)
 
     def build(pipeline: Any) -> None:
         _build(pipeline, arguments, options, reading, is_live)
 
-    result = engines.submit(runner, flags, is_live, build, before_start, arguments.own_flags)
-    print(printable(f"Submitted the job to {runner}. It writes to {arguments.output}"), flush=True)
-    if given["no_wait_until_finish"] or given["template_location"]:
-        return
+    is_replacing = arguments.overwrite and RESULTS.is_in(output.root)
     try:
-        is_complete = engines.wait(result)
-    except KeyboardInterrupt:
-        raise KeyboardInterrupt("The job was not cancelled. Stop it through the engine.") from None
+        result = engines.submit(runner, flags, is_live, build, before_start, arguments.own_flags)
+        print(printable(f"Submitted the job to {runner}. It writes to {arguments.output}"), flush=True)
+        if is_replacing and is_live:
+            print(printable(f"The earlier results are kept in {(output.root / OLD).location}."), flush=True)
+        if given["no_wait_until_finish"] or given["template_location"]:
+            return
+        is_complete = _wait(result)
+    except Exception:
+        if is_replacing and OLD in output.root.names() and not _count(output, "windows"):
+            replace_results(output.root, OLD)
+        raise
     if is_complete:
         _summarise(arguments, output, options)
     else:
         sys.exit("beam-correl: the job was cancelled.")
+
+
+def _wait(result: Any) -> bool:
+    from beam_correl.dataflow import engines
+
+    try:
+        return engines.wait(result)
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt("The job was not cancelled. Stop it through the engine.") from None
+
+
+def _count(output: OutputFolder, table: str) -> int:
+    return sum(file.metadata.num_rows for file in output.files(table))
 
 
 def _build(
@@ -113,7 +133,8 @@ def _build(
         else ReadArchive(arguments.inputs, options, reading)
     )
     tables = pipeline | source | CorrelCluster(options, live_options, reading)
-    _ = tables | WriteTables(arguments.output, resume=True)  # the command has checked the folder
+    is_aside = arguments.overwrite and not is_live  # otherwise the command has made way
+    _ = tables | WriteTables(arguments.output, resume=not is_aside, overwrite=is_aside)
     if arguments.events_to:
         _ = tables | WriteEvents(arguments.events_to, *kafka)
 
@@ -157,7 +178,7 @@ def _look_at_archive(inputs: list[str], options: Options, reading: ReadOptions) 
 
 
 def _summarise(arguments: Namespace, output: OutputFolder, options: Options) -> None:
-    windows, events = (sum(f.metadata.num_rows for f in output.files(t)) for t in ("windows", "events"))
+    windows, events = _count(output, "windows"), _count(output, "events")
     print(
         printable(f"Wrote {counted(windows, 'window')} and {counted(events, 'event')} to {arguments.output}")
     )

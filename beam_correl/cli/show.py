@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from typing import NamedTuple
 
-from beam_correl.cli.text import FORMATS, Row, cluster_lines, print_rows, printable, rows_of
+from beam_correl.cli.text import FORMATS, Row, cluster_lines, print_rows, printable, rows_of, warn
 from beam_correl.core import InputError
 from beam_correl.read.times import parse_time
 from beam_correl.store.results import NEIGHBOUR_COLUMNS, StoredResults, neighbour_rows, unknown_stream
@@ -44,6 +44,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     stored = StoredResults(arguments.folder)
+    for note in stored.notes:
+        warn(note)
     if arguments.group is not None and not stored.is_grouped:
         raise InputError("--group was given, but these results were made without --group-column.")
     if arguments.neighbours:

@@ -1,6 +1,5 @@
 """Window results as PCollections of rows, and as a folder of Parquet tables."""
 
-import os
 from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any, NamedTuple
@@ -9,11 +8,13 @@ import apache_beam as beam
 import pyarrow as pa
 from apache_beam.utils.timestamp import Timestamp
 
-from beam_correl.core import Clock
-from beam_correl.core.paths import absolute
+from beam_correl.core import Clock, InputError
+from beam_correl.core.paths import Location, absolute
+from beam_correl.report.files import discard_report
 from beam_correl.store.folder import Folder
 from beam_correl.store.guard import RESULTS, guard
 from beam_correl.store.output import OutputFolder
+from beam_correl.store.replacing import NEW, finish_replacing, nothing_to_replace_with, replace_results
 from beam_correl.store.tables import COLUMNS, REJECTED, TABLES, GroupResult, to_table
 from beam_correl.ticks.sequencer import Rejected
 
@@ -112,33 +113,60 @@ class WriteTables(beam.PTransform):
 
     `resume` accepts a folder that holds results, for a job that is restored from its engine's checkpoint.
     Windows that are there already are not written again.
+
+    `overwrite` is for a bounded input. The job writes aside, and its last step replaces the folder's results,
+    so they stand if it fails.
     """
 
-    def __init__(self, output: str | os.PathLike[str], resume: bool = False) -> None:
+    def __init__(self, output: Location, resume: bool = False, overwrite: bool = False) -> None:
         super().__init__()
-        self._location, self._resume = absolute(output), resume
+        self._location, self._resume, self._overwrite = absolute(output), resume, overwrite
 
     def expand(self, inputs: Any) -> beam.PCollection:
         results, rejected = inputs if isinstance(inputs, tuple) else (inputs, None)
-        guard(Folder(self._location), RESULTS, overwrite=self._resume, can_overwrite=False)
+        root = Folder(self._location)
+        guard(root, RESULTS, overwrite=self._resume or self._overwrite)
+        if self._overwrite and (self._resume or not results.is_bounded):
+            raise InputError("`overwrite=True` is for a bounded input, and does not go with `resume=True`.")
+        if self._overwrite and RESULTS.is_in(root):
+            (root / NEW).remove()
+            written = results | "Write" >> beam.ParDo(_WriteFn(self._location, NEW))
+            return (
+                written
+                | "Wait" >> beam.CombineGlobally(sum)
+                | "Replace" >> beam.Map(_replace, self._location)
+            )
         if rejected is not None:
             _ = rejected | "WriteRejected" >> beam.ParDo(_WriteRejectedFn(self._location))
         return results | "Write" >> beam.ParDo(_WriteFn(self._location))
 
 
+def _replace(written: int, location: str) -> None:
+    root = Folder(location)
+    if not written:
+        raise nothing_to_replace_with(root)
+    finish_replacing(root)  # this step may be a retry
+    if RESULTS.is_in(root / NEW):
+        discard_report(location)
+        replace_results(root)
+
+
 class _WriteFn(beam.DoFn):
-    def __init__(self, location: str) -> None:
+    """Writing aside, `within` the folder, it gives a 1 for each result, for the last step to wait on."""
+
+    def __init__(self, location: str, within: str | None = None) -> None:
         super().__init__()
-        self._location = location
+        self._location, self._within = location, within
 
     def setup(self) -> None:
-        self._output, self._is_prepared = OutputFolder(self._location), False
+        root = Folder(self._location)
+        self._output, self._is_prepared = OutputFolder(root / self._within if self._within else root), False
 
     def start_bundle(self) -> None:
         self._results: list[GroupResult] = []
         self._rows = 0
 
-    def process(self, element: GroupResult) -> None:
+    def process(self, element: GroupResult) -> list[int]:
         group, result = element
         if not self._is_prepared:
             self._output.prepare(result.clock, grouped=group is not None)
@@ -147,6 +175,7 @@ class _WriteFn(beam.DoFn):
         self._rows += len(result.assignments.streams)
         if self._rows >= _BUFFERED_ROWS:
             self.finish_bundle()
+        return [1] if self._within else []
 
     def finish_bundle(self) -> None:
         self._output.write(self._results)

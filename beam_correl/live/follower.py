@@ -162,7 +162,7 @@ class Follower:
 
     def _save(self, checkpoint: Checkpoint) -> None:
         began, source = time.monotonic(), self._intake.source
-        self._run.output.checkpoints.save(checkpoint)
+        self._run.save(checkpoint)
         source.commit(checkpoint.progress[LIVE].positions[source.identity])
         # A large checkpoint is saved less often, so that saving takes a tenth of the time at most.
         self._next_checkpoint = began + max(CHECKPOINT_SECONDS, 10 * (time.monotonic() - began))

@@ -24,6 +24,10 @@ _SUFFIXES = re.compile(
     r"(\.(csv|tsv|tab|txt|dat|parquet|parq|pq|jsonl?|ndjson|xlsx|xlsm|xls|ods|snappy|gz|bz2|zstd?|lz4|xz|zip))+$",
     re.IGNORECASE,
 )
+# An output folder may lie within an input folder.
+_RESULTS = re.compile(
+    r"[^/]+/((all|[0-9a-f]{16})-(\d{12}|latest)|empty|query)\.parquet$|labels/labels\.parquet$|report\.html$"
+)
 _PAPERWORK = re.compile(r"readme|licen[cs]e|changelog", re.IGNORECASE)
 _CODECS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4"}
 
@@ -144,7 +148,9 @@ def _fits(parts: list[str], patterns: list[str]) -> bool:
 
 
 def _is_hidden(relative_path: str) -> bool:
-    return any(part.startswith((".", "_", "~$")) and "=" not in part for part in relative_path.split("/"))
+    return bool(_RESULTS.search(relative_path)) or any(
+        part.startswith((".", "_", "~$")) and "=" not in part for part in relative_path.split("/")
+    )
 
 
 def _is_data(name: str) -> bool:

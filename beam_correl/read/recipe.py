@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
-from beam_correl.core import Clock, Notes, arrow, listed
+from beam_correl.core import Clock, InputError, Notes, arrow, listed
 from beam_correl.read.columns import Columns, Kind
 from beam_correl.read.formats.table import RawTable
 from beam_correl.read.layout import Layout, find_layout
@@ -72,6 +72,7 @@ class Sniffer:
         self, options: ReadOptions, earlier: Recipe | None = None, notes: Notes | None = None
     ) -> None:
         self._options, self._notes = options, notes or Notes()
+        self._earlier_layout = earlier.layout if earlier else None  # whatever the options are now
         self._earlier = earlier if earlier and earlier.suits(options) else None
         self._layouts: dict[frozenset[str], Layout] = {}
         self.times = TimeForm.given(options.time_format)
@@ -100,7 +101,16 @@ class Sniffer:
                 self._layouts[shape] = earlier.layout
             else:
                 self._layouts[shape] = find_layout(columns, self._options, self._notes)
+            self._require_same_values(self._layouts[shape], table)
         return self._layouts[shape]
+
+    def _require_same_values(self, layout: Layout, table: RawTable) -> None:
+        before = self._earlier_layout
+        if before and set(before.values) <= set(layout.ignored) and set(layout.values) <= set(before.ignored):
+            raise InputError(
+                f"The earlier run read {listed(before.values, 3)}, and this one would read {listed(layout.values, 3)} "
+                f"of {table.name}. Give the same `value_column`, or `overwrite=True` to start again."
+            )
 
     def decimal(self, table: RawTable, values: Sequence[str]) -> str | None:
         kinds = dict(zip(table.columns, table.types, strict=True))

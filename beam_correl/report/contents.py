@@ -79,12 +79,13 @@ class Contents:
             return Album().restored(parts).sketches
 
         # Older pyarrow cannot read a file that has no row groups.
+        notes = list(dict.fromkeys([*stored.notes, *(record.notes or ())]))
         rejected = [file.read() for file in stored.output.files("rejected") if file.num_row_groups]
         return cls(
             stored.clock,
             stored.read,
             sketches,
-            replace(record, settings=checkpoint.settings or record.settings),
+            replace(record, settings=checkpoint.settings or record.settings, notes=notes or record.notes),
             pa.concat_tables(rejected) if rejected else None,
         )
 

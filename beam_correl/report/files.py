@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from beam_correl.core import InputError
 from beam_correl.report.contents import RECORD, Contents, RunRecord
 from beam_correl.report.document import GENERATOR, NoWindowError, render
-from beam_correl.store.folder import UNFINISHED, Folder
+from beam_correl.store.folder import Folder
 
 _PAGES = ("report.html", "beam-correl-report.html")  # the second, if the user has taken the first
 
@@ -37,7 +37,7 @@ def discard_report(location: str) -> None:
     """Call when the tables start to change, so that no page outlives the results that it shows."""
     folder = Folder(location)
     for name in folder.names():
-        if name == RECORD or name.startswith(UNFINISHED) or (name in _PAGES and _is_own(folder, name)):
+        if name == RECORD or (name in _PAGES and _is_own(folder, name)):
             folder.delete(name)
 
 

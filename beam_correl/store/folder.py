@@ -5,11 +5,11 @@ import posixpath
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 import pyarrow as pa
-from filelock import FileLock, Timeout
 from pyarrow import fs
 from zlib_ng.zlib_ng import crc32  # the same sums as zlib's, four times as fast
 
@@ -17,7 +17,7 @@ from beam_correl.core import InputError
 from beam_correl.core.paths import Location, resolve
 from beam_correl.store import codec
 
-UNFINISHED = ".unfinished-"  # table readers skip names that start with a dot
+UNFINISHED = ".unfinished-"
 _READER_PATIENCE_SECONDS = 30.0 if os.name == "nt" else 0.0
 
 
@@ -25,6 +25,8 @@ class Folder:
     def __init__(self, location: Location) -> None:
         self.location = os.fspath(location)
         self._system, self._path = resolve(location)
+        # Files are written here and then moved, even those of folders within: polars reads every file of a table's.
+        self._scratch = self._path
         self.is_local = isinstance(self._system, fs.LocalFileSystem)
 
     def __truediv__(self, name: str) -> "Folder":
@@ -47,15 +49,19 @@ class Folder:
     def open(self, name: str) -> pa.NativeFile:
         return self._system.open_input_file(self._at(name))
 
+    def local_path(self, name: str) -> Path:
+        return Path(self._at(name))
+
     @contextmanager
     def create(self, name: str) -> Iterator[pa.NativeFile]:
-        """An object store shows a file once it is closed. Locally it is written aside, synced and renamed."""
-        if not self.is_local:
+        """The file appears only if the block ends without an error."""
+        if not self.is_local:  # an object store shows whatever has been written once the stream is closed
+            yield (whole := pa.BufferOutputStream())
             with self._system.open_output_stream(self._at(name), compression=None) as stream:
-                yield stream
+                stream.write(whole.getvalue())
             return
         os.makedirs(self._path, exist_ok=True)
-        aside = self._at(UNFINISHED + uuid4().hex)
+        aside = posixpath.join(self._scratch, UNFINISHED + uuid4().hex)
         try:
             with pa.OSFile(aside, "wb") as stream:
                 yield stream
@@ -65,6 +71,21 @@ class Folder:
         finally:
             with suppress(FileNotFoundError):
                 os.remove(aside)
+
+    def move(self, name: str, target: "Folder") -> None:
+        if self.is_local:
+            os.makedirs(target._path, exist_ok=True)
+        _despite_readers(os.replace if self.is_local else self._system.move, self._at(name), target._at(name))
+
+    def remove(self) -> None:
+        """The folder, with all that is in it."""
+        with suppress(FileNotFoundError):
+            self._system.delete_dir(self._path)
+
+    def discard_unfinished(self) -> None:
+        for name in self.names():
+            if name.startswith(UNFINISHED):
+                self.delete(name)
 
     def delete(self, name: str) -> None:
         with suppress(FileNotFoundError):
@@ -86,23 +107,6 @@ class Folder:
         if crc32(data[:-4]).to_bytes(4, "little") != data[-4:]:
             raise InputError(f"{source} is damaged: its checksum is wrong.")
         return codec.decode(data[:-4], source)
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep a second writer out of a local folder. The lock goes with the process, however that ends."""
-        if not self.is_local:
-            yield
-            return
-        os.makedirs(self._path, exist_ok=True)
-        lock = FileLock(self._at(".lock"))
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise InputError(f"Another run is writing to {posixpath.dirname(self.location)}.") from None
-        try:
-            yield
-        finally:
-            lock.release()
 
 
 def _despite_readers(change: Callable[..., None], *paths: str) -> None:

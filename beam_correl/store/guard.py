@@ -54,7 +54,6 @@ def guard(
     resume: bool = False,
     overwrite: bool = False,
     on_engine: bool = False,
-    can_overwrite: bool = True,
 ) -> None:
     """`resume` goes on from a local checkpoint or, `on_engine`, lets a restored job back into its folder."""
     if resume and overwrite:
@@ -78,8 +77,6 @@ def guard(
         if not product.has_state(root, ENGINE_SETTINGS):
             raise InputError(f"{root.location} is not the `output` of the job to resume.")
     elif product in present and not overwrite and not (resume and product.has_state(root)):
-        if not can_overwrite:
-            raise InputError(f"{root.location} already holds results. Choose another folder, or empty it.")
         can_resume = product.has_state(root) and not on_engine
         advice = (
             "It has no checkpoint to resume; " if resume else "`resume=True` continues them; " * can_resume

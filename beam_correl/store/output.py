@@ -3,8 +3,9 @@
 import hashlib
 import json
 from bisect import bisect_right
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
 from itertools import groupby
 
 import pyarrow as pa
@@ -12,9 +13,10 @@ import pyarrow.parquet as pq
 
 from beam_correl.core import Clock, Group, InputError
 from beam_correl.core.paths import Location
-from beam_correl.store.checkpoint import CheckpointFolder, group_tag
+from beam_correl.store.checkpoint import Checkpoint, CheckpointFolder, group_tag
 from beam_correl.store.folder import UNFINISHED, Folder
 from beam_correl.store.guard import EMPTY, RESULTS, TABLE_FILE
+from beam_correl.store.renewal import GrowingFile, RenewedFile, WindowRows
 from beam_correl.store.tables import (
     FORMAT_VERSION,
     REJECTED,
@@ -41,13 +43,7 @@ _DICTIONARY_COLUMNS = [
     "status",
     "kind",
 ]
-# A follower's newest files are kept in memory while they are small enough to write again with more rows.
-MOST_ROWS = 50_000
-_MOST_BYTES = 8 * 2**20
-_MOST_WINDOWS = 1_000
-_MOST_BYTES_IN_ALL = 64 * 2**20
-
-Contents = list[tuple[int, int]]  # the sequence number of each window in a file, and how many rows it has
+_MOST_BYTES_GROWING = 256 * 2**20  # of all the files whose rows a follower keeps in memory
 
 
 class OutputFolder:
@@ -55,10 +51,13 @@ class OutputFolder:
 
     product = RESULTS
 
-    def __init__(self, location: Location) -> None:
-        self.root = Folder(location)
+    def __init__(self, location: Location | Folder) -> None:
+        self.root = location if isinstance(location, Folder) else Folder(location)
         self.checkpoints = CheckpointFolder(self.root / str(self.product.state_folder))
-        self._growing = GrowingFiles()
+        self.file_counts: Counter[str] = Counter()  # of each history table: how many `append` has made
+        self._growing: dict[tuple[str, Group], GrowingFile] = {}
+        self._growing_bytes = 0
+        self._latest: dict[Group, RenewedFile] = defaultdict(RenewedFile)
 
     def discard_from(self, sequences: Mapping[Group, int], rejected: int = 0) -> None:
         """Remove what is newer than a checkpoint: one that has reached `sequences`, and `rejected` records."""
@@ -79,6 +78,7 @@ class OutputFolder:
             for tag, name in newest.items():
                 self._shorten(table, name, reached[tag])
         self.checkpoints.discard_unsaved()
+        self.root.discard_unfinished()
 
     def prepare(self, clock: Clock, grouped: bool) -> None:
         for table in RESULTS.tables:
@@ -99,10 +99,10 @@ class OutputFolder:
     def append(self, results: Sequence[GroupResult], grow: bool = False) -> None:
         """`write` for a sole writer whose windows are all new, so that it need not list the folder.
 
-        With `grow`, a few windows join the newest file, which is replaced in one step, in place of
-        making another small one.
+        With `grow`, which is for a follower, a few windows join the newest file in place of making another
+        small one, and files are replaced in a way that does not disturb their readers.
         """
-        for group, windows in self._without_latest(results):
+        for group, windows in self._without_latest(results, grow):
             for table in _HISTORY:
                 self._add(table, group, list(windows.values()), grow)
 
@@ -119,17 +119,48 @@ class OutputFolder:
             self._write(REJECTED, f"{digest}-{0:012d}.parquet", rows.schema, [rows], [])
 
     def files(self, table: str) -> Iterator[pq.ParquetFile]:
+        for name in (self.root / table).names():
+            if name == EMPTY or TABLE_FILE.fullmatch(name):
+                with self._opened(table, name) as file:
+                    yield file
+
+    def holds_windows(self) -> bool:
+        return any(
+            TABLE_FILE.fullmatch(name)
+            for table in ("windows", "latest")
+            for name in (self.root / table).names()
+        )
+
+    def missing_files(self, checkpoint: Checkpoint) -> list[str]:
+        """A sentence for each table that has fewer files than it had at the checkpoint."""
+        sentences = []
+        for table, count in checkpoint.progress.get("files", {}).items():
+            if (
+                missing := count - sum(map(bool, map(TABLE_FILE.fullmatch, (self.root / table).names())))
+            ) > 0:
+                location = (self.root / table).location
+                sentences.append(
+                    f"{location} lacks {missing:,} of its {count:,} files, so some windows are missing."
+                )
+        return sentences
+
+    @contextmanager
+    def _opened(self, table: str, name: str) -> Iterator[pq.ParquetFile]:
         folder = self.root / table
-        for name in (name for name in folder.names() if name == EMPTY or TABLE_FILE.fullmatch(name)):
-            with folder.open(name) as stream:
+        with folder.open(name) as stream:
+            try:
                 file = pq.ParquetFile(stream)
-                version = int((file.schema_arrow.metadata or {}).get(b"beam_correl.format", 0))
-                if version > FORMAT_VERSION:
-                    raise InputError(f"{folder.location} has format {version}, from a newer beam-correl.")
-                yield file
+            except (pa.ArrowException, OSError) as error:
+                raise InputError(
+                    f"{(folder / name).location} is damaged: {error} Restore it, or remove it and lose its windows."
+                ) from error
+            version = int((file.schema_arrow.metadata or {}).get(b"beam_correl.format", 0))
+            if version > FORMAT_VERSION:
+                raise InputError(f"{folder.location} has format {version}, from a newer beam-correl.")
+            yield file
 
     def _without_latest(
-        self, results: Sequence[GroupResult]
+        self, results: Sequence[GroupResult], grow: bool = False
     ) -> Iterator[tuple[Group, dict[int, GroupResult]]]:
         """Each group's windows by sequence number, in order. Its `latest` is written after them."""
         ordered = sorted(results, key=lambda pair: (pair[0] or "", pair[1].is_latest, pair[1].sequence))
@@ -137,7 +168,9 @@ class OutputFolder:
             some = list(alike)
             if is_latest:
                 rows = to_table("latest", some[-1:], some[-1][1].clock, group is not None)
-                self._write("latest", f"{group_tag(group)}-latest.parquet", rows.schema, [rows], [])
+                data = self._latest[group].with_rows(rows, _encoded) if grow else _encoded([rows], [], 0)
+                with (self.root / "latest").create(f"{group_tag(group)}-latest.parquet") as stream:
+                    stream.write(data)
             else:
                 yield group, {pair[1].sequence: pair for pair in some}
 
@@ -146,27 +179,39 @@ class OutputFolder:
         clock, grouped, size = windows[0][1].clock, group is not None, sum(rows for _, rows in contents)
         if not size and table == "events":
             return
-        if grow and size < MOST_ROWS:
+        if grow and size < _ROWS_PER_GROUP:
             self._extend(table, group, to_table(table, windows, clock, grouped), contents)
             return
-        self._growing.close(table, group)
+        self._close(table, group)
         parts = _bounded(windows) if table == "assignments" else [windows]
         tables = (to_table(table, some, clock, grouped) for some in parts)
         self._write(table, _name(group, contents[0][0]), schema(table, clock, grouped), tables, contents)
+        self.file_counts[table] += 1
 
-    def _extend(self, table: str, group: Group, rows: pa.Table, contents: Contents) -> None:
-        new = TableFile(_name(group, contents[0][0]), rows, contents, rows.nbytes)
-        file = self._growing.extended(table, group, new)
-        self._write(table, file.name, file.rows.schema, [file.rows], file.contents)
-        self._growing.keep(table, group, file)
+    def _extend(self, table: str, group: Group, rows: pa.Table, contents: WindowRows) -> None:
+        file = self._close(table, group)
+        if file is None or (data := file.with_rows(rows, contents, _encoded)) is None:
+            has_room = self._growing_bytes < _MOST_BYTES_GROWING
+            file = GrowingFile(_name(group, contents[0][0]))
+            data = file.with_rows(rows, contents, _encoded) if has_room else _encoded([rows], contents, 0)
+            self.file_counts[table] += 1
+        with (self.root / table).create(file.name) as stream:
+            stream.write(data)
+        if file.size:
+            self._growing[table, group] = file
+            self._growing_bytes += file.size
+
+    def _close(self, table: str, group: Group) -> GrowingFile | None:
+        file = self._growing.pop((table, group), None)
+        self._growing_bytes -= file.size if file else 0
+        return file
 
     def _shorten(self, table: str, name: str, sequence: int) -> None:
         """Cut off the windows from `sequence` on."""
         contents = self._contents(table, name)
         kept = [entry for entry in contents if entry[0] < sequence]
         if len(kept) < len(contents):
-            with (self.root / table).open(name) as stream:
-                file = pq.ParquetFile(stream)
+            with self._opened(table, name) as file:
                 rows = file.read().slice(0, sum(count for _, count in kept))
             metadata = file_metadata(rows.column_names)
             self._write(table, name, rows.schema.with_metadata(metadata), [rows], kept)
@@ -178,23 +223,33 @@ class OutputFolder:
         nearby = names[max(0, start - 1) : stop]
         return {sequence for name in nearby for sequence, _ in self._contents(table, name)}
 
-    def _contents(self, table: str, name: str) -> Contents:
-        with (self.root / table).open(name) as stream:
-            listed = (pq.read_metadata(stream).metadata or {}).get(_CONTENTS.encode(), "[]")
+    def _contents(self, table: str, name: str) -> WindowRows:
+        with self._opened(table, name) as file:
+            listed = (file.metadata.metadata or {}).get(_CONTENTS.encode(), "[]")
         return [(sequence, rows) for sequence, rows in json.loads(listed)]
 
     def _write(
-        self, table: str, name: str, target: pa.Schema, parts: Iterable[pa.Table], contents: Contents
+        self, table: str, name: str, target: pa.Schema, parts: Iterable[pa.Table], contents: WindowRows
     ) -> None:
-        options = {"use_dictionary": _DICTIONARY_COLUMNS, "write_statistics": ["as_of", "window_end"]}
-        with (
-            (self.root / table).create(name) as stream,
-            pq.ParquetWriter(stream, target, **options) as writer,
-        ):
-            for rows in parts:
-                if rows.num_rows:
-                    writer.write_table(rows)
-            writer.add_key_value_metadata({_CONTENTS: json.dumps(contents)})
+        with (self.root / table).create(name) as stream:
+            _write_parquet(stream, target, parts, contents)
+
+
+def _write_parquet(
+    stream: pa.NativeFile, target: pa.Schema, parts: Iterable[pa.Table], contents: WindowRows, skip: int = 0
+) -> None:
+    options = {"use_dictionary": _DICTIONARY_COLUMNS, "write_statistics": ["as_of", "window_end"]}
+    with pq.ParquetWriter(stream, target, **options) as writer:
+        stream.write(bytes(skip))  # the footer says where the rows are, so readers never look here
+        for rows in filter(len, parts):
+            writer.write_table(rows)
+        writer.add_key_value_metadata({_CONTENTS: json.dumps(contents)})
+
+
+def _encoded(parts: list[pa.Table], contents: WindowRows, start: int) -> bytes:
+    stream = pa.BufferOutputStream()
+    _write_parquet(stream, parts[0].schema, parts, contents, start)
+    return bytes(stream.getvalue())
 
 
 def _name(group: Group, sequence: int) -> str:
@@ -208,42 +263,3 @@ def _bounded(results: Sequence[GroupResult]) -> Iterator[Sequence[GroupResult]]:
         if rows >= _ROWS_PER_GROUP or stop == len(results):
             yield results[start:stop]
             start, rows = stop, 0
-
-
-@dataclass(frozen=True)
-class TableFile:
-    name: str
-    rows: pa.Table
-    contents: Contents
-    nbytes: int
-
-
-class GrowingFiles:
-    """At most one for each table and group."""
-
-    def __init__(self) -> None:
-        self._files: dict[tuple[str, Group], TableFile] = {}
-        self._bytes = 0
-
-    def extended(self, table: str, group: Group, file: TableFile) -> TableFile:
-        """The file to write: the growing one with these rows added or, if there is none, this one."""
-        if earlier := self.close(table, group):
-            rows = pa.concat_tables([earlier.rows, file.rows]).combine_chunks()
-            return TableFile(
-                earlier.name, rows, earlier.contents + file.contents, earlier.nbytes + file.nbytes
-            )
-        return file
-
-    def keep(self, table: str, group: Group, file: TableFile) -> None:
-        """Let a file that has been written grow further, if there is room."""
-        is_small = (
-            len(file.rows) < MOST_ROWS and file.nbytes < _MOST_BYTES and len(file.contents) < _MOST_WINDOWS
-        )
-        if is_small and self._bytes + file.nbytes < _MOST_BYTES_IN_ALL:
-            self._files[table, group] = file
-            self._bytes += file.nbytes
-
-    def close(self, table: str, group: Group) -> TableFile | None:
-        file = self._files.pop((table, group), None)
-        self._bytes -= file.nbytes if file else 0
-        return file

@@ -37,6 +37,8 @@ class StoredResults:
             raise InputError(
                 f"{self.output.root.location} holds no results. Make some with `beam-correl cluster`."
             )
+        checkpoints = self.output.checkpoints
+        self.notes = self.output.missing_files(checkpoints.load(parts=False)) if checkpoints.exists() else []
         self.clock: Clock = clock_of(schema)
         self.is_grouped = "group" in schema.names
 

@@ -3,15 +3,26 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from beam_correl.core import Clock, InputError
 from beam_correl.read.recipe import Recipe
-from beam_correl.store.checkpoint import HEAD, Checkpoint
-from beam_correl.store.guard import ENGINE_SETTINGS, guard
+from beam_correl.store.checkpoint import Checkpoint
+from beam_correl.store.guard import ENGINE_SETTINGS, RESULTS, guard
+from beam_correl.store.lock import locked
 from beam_correl.store.output import OutputFolder
 from beam_correl.store.progress import ARCHIVE, live_progress, stored_recipe
+from beam_correl.store.replacing import (
+    NEW,
+    abandon_replacing,
+    finish_replacing,
+    nothing_to_replace_with,
+    replace_results,
+    set_aside,
+)
 from beam_correl.store.tables import GroupResult
 
 CHECKPOINT_SECONDS = 30.0
@@ -21,16 +32,27 @@ class Run:
     """Nothing in the folder changes before the first results are recorded, so bad input loses nothing.
 
     Results are written before the checkpoint that covers them. After a kill, whatever is newer than
-    the checkpoint is removed and made again.
+    the checkpoint is removed and made again. Results that replace others are made aside until `publish`.
     """
 
-    def __init__(self, output: OutputFolder, settings: dict[str, Any], checkpoint: Checkpoint | None) -> None:
-        self.output, self._settings = output, settings
-        self.checkpoint = checkpoint  # the one to go on from
+    def __init__(
+        self, output: OutputFolder, settings: dict[str, Any], resume: bool, require_held: Callable[[], None]
+    ) -> None:
+        self._final, self._settings, self._require_held = output, settings, require_held
+        self.checkpoint = output.checkpoints.load() if resume and output.checkpoints.exists() else None
+        self.notes = output.missing_files(self.checkpoint) if self.checkpoint else []
+        if self.checkpoint:
+            _require_same_settings(self.checkpoint.settings, settings)
+            output.file_counts.update(self.checkpoint.progress.get("files", {}))
+        self._is_replacing = not self.checkpoint and output.product.is_in(output.root)
+        is_aside = (
+            self._is_replacing and output.holds_windows()
+        )  # a store has none: saving its head replaces it
+        self.output = OutputFolder(output.root / NEW) if is_aside else output
         self.before_changes: Callable[[], None] = lambda: None
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="beam-correl-write")
         self._writing: Future[None] | None = None
-        self._has_begun, self._saved_at = False, time.monotonic()
+        self._has_begun, self._has_results, self._saved_at = False, False, time.monotonic()
 
     def begin(self, clock: Clock, grouped: bool) -> None:
         if self._has_begun:
@@ -38,8 +60,10 @@ class Run:
         groups = self.checkpoint.progress.get("groups", ()) if self.checkpoint else ()
         if any((group is not None) != grouped for group in groups):
             raise InputError("`group_column` must be given in every run on this folder, or in none.")
-        self.before_changes()
-        if self.checkpoint is None:  # disowns any earlier results in one step
+        self._require_held()
+        if self.output is self._final:
+            self.before_changes()
+        if self.checkpoint is None:
             self.output.checkpoints.save(Checkpoint(self._settings))
         sequences = self.checkpoint.sequences if self.checkpoint else {}
         self.output.discard_from(sequences, live_progress(self.checkpoint).rejected)
@@ -47,19 +71,37 @@ class Run:
         self._has_begun = True
 
     def record(self, results: Sequence[GroupResult], checkpoint: Callable[[], Checkpoint]) -> None:
-        """Write in the background, with a checkpoint if one is due."""
-        self.in_background(lambda: self.output.append(results))
-        if time.monotonic() - self._saved_at >= CHECKPOINT_SECONDS:
-            self.save(checkpoint())
+        """Write in the background, with a checkpoint if one is due. A run that replaces another has none midway."""
+        self.in_background(lambda: self.append(results))
+        if time.monotonic() - self._saved_at >= CHECKPOINT_SECONDS and not self._is_replacing:
+            self.in_background(partial(self.save, checkpoint()))
+            self._saved_at = time.monotonic()
 
-    def save(self, checkpoint: Checkpoint) -> None:
-        self.in_background(lambda: self.output.checkpoints.save(checkpoint))
-        self._saved_at = time.monotonic()
+    def finish(self, checkpoint: Checkpoint) -> None:
+        self.in_background(partial(self.save, checkpoint))
+        self.in_background(self.publish)
+        self.wait()
 
     def in_background(self, write: Callable[[], None]) -> None:
-        """Start a write once the one before it is done."""
+        """Start a write once the one before it is done. The three methods below are such writes."""
         self.wait()
+        self._require_held()
         self._writing = self._writer.submit(write)
+
+    def append(self, results: Sequence[GroupResult], grow: bool = False) -> None:
+        self.output.append(results, grow)
+        self._has_results |= bool(results)
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        files = {"files": dict(self.output.file_counts)}  # so that a later run can tell if any have gone
+        self.output.checkpoints.save(replace(checkpoint, progress=checkpoint.progress | files))
+
+    def publish(self) -> None:
+        """Let results that were made aside replace the old ones, if there are any."""
+        if self.output is not self._final and self._has_results:
+            self.before_changes()
+            replace_results(self._final.root)
+            self._final.file_counts, self.output = self.output.file_counts, self._final
 
     def wait(self) -> None:
         writing, self._writing = self._writing, None
@@ -70,20 +112,31 @@ class Run:
         with self._writer:
             self.wait()
 
+    def require_published(self) -> None:
+        self._require_held()
+        if self.output is not self._final:
+            raise nothing_to_replace_with(self._final.root)
+
 
 @contextmanager
 def open_run(output: OutputFolder, settings: dict[str, Any], resume: bool, overwrite: bool) -> Iterator[Run]:
-    output.root.names()  # refuses a file in the folder's place
-    with output.checkpoints.folder.locked():
-        guard(output.root, output.product, resume=resume, overwrite=overwrite)
-        checkpoint = output.checkpoints.load() if resume and output.checkpoints.exists() else None
-        if checkpoint:
-            _require_same_settings(checkpoint.settings, settings)
-        run = Run(output, settings, checkpoint)
+    root = output.root
+    root.names()  # refuses a file in the folder's place
+    with locked(output.checkpoints.folder, root.location) as require_held:
+        finish_replacing(root)
+        guard(root, output.product, resume=resume, overwrite=overwrite)
+        run = Run(output, settings, resume, require_held)
+        if NEW in root.names() and resume:
+            run.notes.append(
+                "An overwrite did not finish, so the results from before it were kept and continued."
+            )
+        (root / NEW).remove()
         try:
-            yield run
+            with closing(run):
+                yield run
+            run.require_published()
         finally:
-            run.close()
+            abandon_replacing(root)
 
 
 def earlier_recipe(output: OutputFolder, resume: bool) -> Recipe | None:
@@ -99,12 +152,17 @@ def check_for_engine(output: OutputFolder, settings: dict[str, Any], resume: boo
         _require_same_settings(output.checkpoints.folder.load(ENGINE_SETTINGS), settings)
 
 
-def clear_for_engine(output: OutputFolder, settings: dict[str, Any]) -> None:
-    folder = output.checkpoints.folder
-    with folder.locked():
-        folder.delete(HEAD)
-        output.discard_from({}, 0)
-        folder.save(ENGINE_SETTINGS, settings)
+def start_on_engine(output: OutputFolder, settings: dict[str, Any], is_live: bool) -> OutputFolder:
+    """Make way for a new job, and say where it starts to write. Earlier results are not removed yet."""
+    with locked(output.checkpoints.folder, output.root.location):
+        finish_replacing(output.root)
+        (output.root / NEW).remove()
+        if RESULTS.is_in(output.root) and is_live:
+            set_aside(output.root)
+        elif RESULTS.is_in(output.root):
+            output = OutputFolder(output.root / NEW)
+        output.checkpoints.folder.save(ENGINE_SETTINGS, settings)
+    return output
 
 
 def _require_same_settings(stored: dict[str, Any], given: dict[str, Any]) -> None:

@@ -18,7 +18,7 @@ KINDS = {
     "block": ("core.block:Block", "times streams values clock"),
     "rows": ("core.block:Rows", "times codes values streams clock"),
     # From values to segments
-    "history": ("ticks.feed:History", "times digests"),
+    "history": ("ticks.feed:History", "times digests holes"),
     "resampler": ("ticks.resample:Resampler", "width aggregate fill open_rows carried carried_since"),
     "segmenter": (
         "ticks.segmenter:SegmenterState",

@@ -1,5 +1,6 @@
 """Turn batches into segments, group by group, going on from where an earlier run stopped."""
 
+import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from beam_correl.core import (
+    SECOND,
     Batch,
     Block,
     Clock,
@@ -20,6 +22,7 @@ from beam_correl.core import (
     Names,
     Options,
     counted,
+    listed,
     tick_starts,
 )
 from beam_correl.core.parallel import row_chunks
@@ -30,6 +33,11 @@ GroupSegment = tuple[Group, Segment]
 Digests = np.ndarray
 
 _SLICE_VALUES = 8_000_000
+_MOST_HOLES = 1024
+_LONG_AGO = -(2**62)
+_STRAY_AHEAD = 30 * 86_400 * SECOND
+_STRAY_STEPS = 20
+_STEPS_TO_JUDGE_BY = 101
 
 
 @dataclass(eq=False)
@@ -41,6 +49,8 @@ class History:
 
     times: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     digests: Digests = field(default_factory=lambda: np.empty(0, np.uint64))
+    # Of the ticks that are forgotten: the longest stretches between two of them, a row for each.
+    holes: Ints = field(default_factory=lambda: np.empty((0, 2), np.int64))
 
     def unseen(self, batch: Batch) -> tuple[Batch, int]:
         """The part of `batch` after the last known tick, which it records, and how many ticks came before."""
@@ -48,6 +58,8 @@ class History:
         known = int(np.searchsorted(times, self.times[-1], "right")) if len(self.times) else 0
         if known:
             self._verify(times[:known], digests[:known], known < len(times), batch.clock)
+        if len(times) and not len(self.times):
+            self.holes = np.array([[min(_LONG_AGO, times[0]), times[0]]])
         if len(self.times):
             batch = batch.ticks(slice(int(np.searchsorted(batch.times, self.times[-1], "right")), None))
         self.times, self.digests = (
@@ -56,8 +68,21 @@ class History:
         )
         return batch, known
 
-    def forget_before(self, time: int) -> None:
-        first = min(int(np.searchsorted(self.times, time)), len(self.times) - 1)
+    def forget_before(self, start: int) -> None:
+        first = min(int(np.searchsorted(self.times, start)), len(self.times) - 1)
+        if first > 0:
+            steps = np.diff(self.times)
+            at = np.flatnonzero(steps[:first] > 1.5 * np.median(steps[:_STEPS_TO_JUDGE_BY]))
+            holes = (
+                np.concatenate([self.holes, self.times[np.stack([at, at + 1], axis=1)]])
+                if len(at)
+                else self.holes
+            )
+            self.holes = (
+                holes[np.sort(np.diff(holes.astype(float))[:, 0].argsort()[-_MOST_HOLES:])]
+                if len(at)
+                else holes
+            )
         self.times, self.digests = self.times[first:], self.digests[first:]
 
     def _verify(self, times: Ints, digests: Digests, runs_past: bool, clock: Clock) -> None:
@@ -65,17 +90,23 @@ class History:
         start = int(np.searchsorted(self.times, times[0]))
         stop = len(self.times) if runs_past else int(np.searchsorted(self.times, times[-1], "right"))
         given, expected = times[remembered], self.times[start:stop]
-        if not np.array_equal(given, expected):
-            time = int(np.setxor1d(given, expected)[0])
-            change = "is new, but later ticks" if time in given else "is missing, but it and its neighbours"
-            problem = f"The tick at {clock.format(time)} {change} have already been processed."
+        firsts, stops = times.searchsorted(self.holes[:, 0], "right"), times.searchsorted(self.holes[:, 1])
+        if (is_filled := firsts < stops).any():
+            tick = int(times[firsts[is_filled][0]])
+            problem = f"The tick at {clock.format(tick)} is new, but later ticks have already been processed."
+        elif not np.array_equal(given, expected):
+            tick = int(np.setxor1d(given, expected)[0])
+            change = "is new, but later ticks" if tick in given else "is missing, but it and its neighbours"
+            problem = f"The tick at {clock.format(tick)} {change} have already been processed."
         elif (differs := digests[remembered] != self.digests[start:stop]).any():
             problem = (
                 f"The values at {clock.format(int(given[differs][0]))} differ from those already processed."
             )
         else:
             return
-        raise InputError(f"{problem} Results cannot be revised: use `overwrite=True` to start again.")
+        raise InputError(
+            f"{problem} Results cannot be revised: leave it out with `start`, or use `overwrite=True` to start again."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +130,7 @@ class Feed:
         for group, one in (progress or {}).items():
             self._open(group, one)
         self.known_ticks = 0  # skipped, because an earlier run had them
+        self._strays: list[str] = []
         self._not_positive = 0  # values that have no log-return
 
     def take(self, batches: Iterable[tuple[Group, Batch]]) -> Iterator[list[GroupSegment]]:
@@ -110,7 +142,7 @@ class Feed:
             if current != [group]:
                 yield self._flush(current)
                 current = [group]
-            for some in self._slices(group, batch):
+            for some in self._slices(group, self._without_strays(group, batch)):
                 yield self._push(group, some)
             del batch  # so that it is gone before the one after the next is read
         yield self._flush(current) + self.previews()
@@ -152,7 +184,28 @@ class Feed:
             "Skipped {} that an earlier run has processed.": (self.known_ticks, "tick"),
             "{} at or below zero gave gaps, having no log-return.": (self._not_positive, "value"),
         }
-        return [sentence.format(counted(*count)) for sentence, count in counts.items() if count[0]]
+        notes = [sentence.format(counted(*count)) for sentence, count in counts.items() if count[0]]
+        strays = (
+            f"Left out times that lie in the future, far beyond the rest: {listed(self._strays, show=str)}."
+        )
+        return notes + [strays] * bool(self._strays)
+
+    def _without_strays(self, group: Group, batch: Batch) -> Batch:
+        """One row that is dated years ahead would make all later data old. A forecast gets there step by step."""
+        limit = time.time_ns() + _STRAY_AHEAD
+        if batch.clock is Clock.TICKS or not len(batch) or batch.times[-1] <= limit:
+            return batch
+        self._open(group)
+        ticks = np.union1d(self._histories[group].times, batch.times)
+        steps = np.diff(ticks)
+        is_leap = steps[1:] > np.maximum(
+            _STRAY_AHEAD, _STRAY_STEPS * np.maximum.accumulate(steps[:-1]).astype(float)
+        )
+        leaps = ticks[2:][is_leap & (ticks[2:] > limit)]
+        if not len(leaps) or len(strays := ticks[ticks >= leaps[0]]) > _STRAY_STEPS:
+            return batch
+        self._strays += map(batch.clock.format, strays.tolist())
+        return batch.ticks(slice(int(batch.times.searchsorted(leaps[0]))))
 
     def _open(self, group: Group, progress: GroupProgress | None = None) -> BaseSegmenter:
         if group not in self._segmenters:

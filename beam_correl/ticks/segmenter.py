@@ -188,7 +188,12 @@ class Segmenter(BaseSegmenter):
             and waiting[-1].values.size < _BLOCK_CELLS
         ):
             waiting[-2:] = [concatenate(waiting[-2:])]  # live ticks come one by one; keep the list short
-        if sum(block.values.size for block in waiting) > MAX_SEGMENT_VALUES:
+        values = sum(block.values.size for block in waiting)
+        if (
+            values > MAX_SEGMENT_VALUES // 20 and not self._length.is_duration
+        ):  # refuse before memory runs out
+            values = values * self._length.size // sum(map(len, waiting))
+        if values > MAX_SEGMENT_VALUES:
             raise InputError(
                 f"A segment of {self._length} holds more than {MAX_SEGMENT_VALUES:,} values. "
                 "Use a shorter `segment`, or `resample`."

@@ -12,7 +12,7 @@ import pytest
 
 from beam_correl import cluster
 from beam_correl.dataflow import legs
-from beam_correl.store import folder, run
+from beam_correl.store import folder, lock, run
 from beam_correl.ticks import segmenter
 from tests.reference import assert_same_tables, planted, read_tables, with_gaps
 
@@ -206,7 +206,7 @@ def test_a_damaged_or_newer_checkpoint_is_refused(finished, tmp_path, monkeypatc
 
 
 def test_a_second_writer_is_refused(finished, tmp_path):
-    with folder.Folder(tmp_path / "out" / "_checkpoint").locked():
+    with lock.locked(folder.Folder(tmp_path / "out" / "_checkpoint"), "out"):
         assert "Another run" in finished(FRAME, "--resume")
 
 

@@ -80,33 +80,12 @@ def test_folders_and_globs(tmp_path, save):
     assert_refused(["does not exist"], tmp_path / "absent.csv")
 
 
-def test_s3(monkeypatch):
-    server_module = pytest.importorskip("moto.server")
-    import boto3
-
-    for name, value in {
-        "AWS_ACCESS_KEY_ID": "testing",
-        "AWS_SECRET_ACCESS_KEY": "testing",
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "NO_PROXY": "127.0.0.1",
-        "no_proxy": "127.0.0.1",
-    }.items():
-        monkeypatch.setenv(name, value)
-    server = server_module.ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    try:
-        address = "{}:{}".format(*server.get_host_and_port())
-        client = boto3.client("s3", endpoint_url=f"http://{address}")
-        client.create_bucket(Bucket="metrics")
-        client.put_object(Bucket="metrics", Key="in/a.parquet", Body=WIDE[:20].to_parquet())
-        client.put_object(Bucket="metrics", Key="in/b.csv", Body=WIDE[20:].to_csv().encode())
-        settings = f"?scheme=http&region=us-east-1&endpoint_override={address}"
-        assert_same(read(f"s3://metrics/in{settings}"), WIDE)
-        assert_same(read(f"s3://metrics/in/*.csv{settings}"), WIDE[20:])
-        assert_refused(["does not exist"], f"s3://metrics/absent{settings}")
-    finally:
-        server.stop()
+def test_s3(bucket):
+    bucket.put("in/a.parquet", WIDE[:20].to_parquet())
+    bucket.put("in/b.csv", WIDE[20:].to_csv().encode())
+    assert_same(read(bucket.uri("in")), WIDE)
+    assert_same(read(bucket.uri("in/*.csv")), WIDE[20:])
+    assert_refused(["does not exist"], bucket.uri("absent"))
 
 
 def test_clean_files_load_no_heavy_library(save):

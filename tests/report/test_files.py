@@ -32,12 +32,12 @@ def test_the_tables_alone_make_a_page(command, tmp_path):
 
 
 def test_no_page_outlives_its_results(command, tmp_path):
-    for frame, options in (splitting(), ["--no-report"]), (planted([3], 50), []):
-        run(command, splitting(310), tmp_path / "out", "--overwrite")
-        assert (tmp_path / "out/report.html").exists()
-        run(command, frame, tmp_path / "out", "--overwrite", *options)
-        assert not (tmp_path / "out/report.html").exists()
-    assert "no window" in command("report", tmp_path / "out", status=2)
+    run(command, splitting(310), tmp_path / "out")
+    assert (tmp_path / "out/report.html").exists()
+    run(command, splitting(), tmp_path / "out", "--overwrite", "--no-report")
+    assert not (tmp_path / "out/report.html").exists()
+    run(command, planted([3], 50), tmp_path / "short")
+    assert "no window" in command("report", tmp_path / "short", status=2)
 
 
 def test_a_users_own_page_is_left_alone(command, tmp_path):
