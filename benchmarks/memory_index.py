@@ -36,7 +36,9 @@ class MemoryIndex:
             block = replace(
                 segment.block, values=segment.block.values.copy()
             )  # the caller may reuse its array
-            self.model.step(SegmentCcr(segment.place, summarise(block, Fading.of(self._options), 1)))
+            self.model.step(
+                SegmentCcr(segment.place, summarise(block, Fading.of(self._options), 1, "factor"))
+            )
 
     def cover(self, horizon: LengthLike, until: int | None = None) -> Cover:
         ccrs = {entry: self.model.ccrs[entry.name] for entry in self.model.entries}

@@ -46,3 +46,9 @@ def bucket(monkeypatch):
         uri=lambda key: f"s3://{name}/{key}?scheme=http&region=us-east-1&endpoint_override={address}",
     )
     server.stop()
+
+
+@pytest.fixture
+def dense_segments(monkeypatch):
+    """Let a small index sum its segments, as a large one does."""
+    monkeypatch.setattr("beam_correl.ondemand.model.ALWAYS_ROWS", 0)

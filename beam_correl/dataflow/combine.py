@@ -31,11 +31,12 @@ class CcrCombineFn(beam.CombineFn):
 
     Each block is reduced as it arrives, and the parts are joined in time order at the end. So any
     order and any grouping of the same blocks give the same CCR, to the last bit. `form` may force
-    "dense" or "factor"; the default is whichever is cheaper.
+    "dense" or "factor"; the default is whichever is cheaper. A block of at most `rows_up_to` values keeps its rows.
     """
 
-    def __init__(self, options: Options, form: str | None = None) -> None:
+    def __init__(self, options: Options, form: str | None = None, *, rows_up_to: int = 0) -> None:
         super().__init__()
+        self._rows_up_to = rows_up_to
         self._fading, self._segments, self._form = Fading.of(options), options.segments_per_horizon, form
 
     def create_accumulator(self) -> tuple[Ccr, ...]:
@@ -44,7 +45,8 @@ class CcrCombineFn(beam.CombineFn):
     def add_input(self, accumulator: tuple[Ccr, ...], block: Block) -> tuple[Ccr, ...]:
         if not len(block):
             return accumulator
-        return (*accumulator, summarise(block, self._fading, self._segments, self._form))
+        form = "factor" if block.values.size <= self._rows_up_to else self._form
+        return (*accumulator, summarise(block, self._fading, self._segments, form))
 
     def merge_accumulators(self, accumulators: Iterable[tuple[Ccr, ...]]) -> tuple[Ccr, ...]:
         return tuple(part for accumulator in accumulators for part in accumulator)
@@ -89,12 +91,15 @@ class _CombineEach(beam.CombineFn):
 class SummariseSegments(beam.PTransform):
     """(group, Segment) → `Turn`s that hold the segments' CCRs. `join_pieces` makes one of several."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, rows_up_to: int = 0) -> None:
         super().__init__()
-        self._options = options
+        self._options, self._rows_up_to = options, rows_up_to
 
     def expand(self, segments: beam.PCollection) -> beam.PCollection:
-        combiner, per_horizon = CcrCombineFn(self._options), self._options.segments_per_horizon
+        combiner, per_horizon = (
+            CcrCombineFn(self._options, rows_up_to=self._rows_up_to),
+            self._options.segments_per_horizon,
+        )
         if not segments.is_bounded:
             # The sequencer has closed the window already, by the payload's time. A second window, by Beam's
             # time, would drop a segment that a late element completes, and the fold would wait for ever.

@@ -14,7 +14,7 @@ from beam_correl.dataflow.metrics import MeteredModel
 from beam_correl.dataflow.state import Opaque
 from beam_correl.model.ccr.forms import dense_is_cheaper
 from beam_correl.model.results import WindowResult
-from beam_correl.ondemand.model import IndexModel
+from beam_correl.ondemand import model as index
 from beam_correl.ticks.segmenter import Segment
 
 _BYTES_PER_SEGMENT = 20_000  # what Beam and a result hold whatever the streams; it also bounds a leg's time
@@ -26,12 +26,14 @@ def fold_segments(
     options: Options | IndexOptions, segments: beam.PCollection, turns: beam.PCollection | None = None
 ) -> Any:
     """(group, Segment) → the fold's outputs. `turns` restores and saves its models."""
-    ccrs = segments | SummariseSegments(_summarising(options))
+    ccrs = segments | SummariseSegments(
+        _summarising(options), 0 if isinstance(options, Options) else index.ALWAYS_ROWS
+    )
     if turns is not None:
         ccrs = (ccrs, turns) | beam.Flatten()
     if isinstance(options, Options):
         return ccrs | OrderedFold(partial(MeteredModel, options), WindowResult, join_pieces)
-    return ccrs | OrderedFold(partial(IndexModel, options), Opaque, join_pieces)
+    return ccrs | OrderedFold(partial(index.IndexModel, options), Opaque, join_pieces)
 
 
 def plan_for(options: Options | IndexOptions) -> Plan:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from beam_correl.core import Clock, IndexOptions, InputError, Length, SearchOptions
+from beam_correl.core import Clock, IndexOptions, InputError, Length, SearchOptions, listed
 from beam_correl.model.ccr.forms import Ccr, DenseCcr, FactorCcr, summarise
 from beam_correl.model.ccr.window import Window
 from beam_correl.model.clustering import cluster_window
@@ -14,6 +14,7 @@ from beam_correl.model.results import WindowResult
 from beam_correl.ondemand.model import Entry, are_narrow, is_always_rows, merged
 
 _FEWEST_TICKS = 3
+_LEAST_OVERLAP = 0.5  # of the ticks that are asked for or covered, the share that must be both
 
 
 class NothingHeldError(InputError):
@@ -58,7 +59,7 @@ class Summaries:
     def cover(self, horizon: Length, until: int | None = None) -> Cover:
         """Ends at the last place by `until`, and begins at the place that brings it nearest `horizon` long.
 
-        It runs past `until` only if it would otherwise miss the range altogether.
+        No tick after `until` is used, and a range far from the one asked for is refused.
         """
         self._check(horizon)
         until = self.entries[-1].end if until is None else until
@@ -72,9 +73,10 @@ class Summaries:
                 raise self._nothing_held(f"in the {horizon} up to {self.clock.format(until)}")
         else:
             first = stop - horizon.size
-        if end <= max(first, self.entries[0].first):
-            end = later
         start = self._start_near(first if horizon.is_duration else end - horizon.size, end)
+        first = max(first, self.entries[0].first)
+        if min(end, stop) - max(start, first) < _LEAST_OVERLAP * (stop - min(start, first)):
+            raise self._too_coarse(horizon, until, first, stop)
         ccrs = [self._cut(entry, start, end) for entry in self._fewest_entries(start, end)]
         bucket = self.options.bucket
         return Cover(ccrs, bucket.size if bucket and horizon.is_duration else None)
@@ -95,6 +97,14 @@ class Summaries:
 
     def _nothing_held(self, when: str) -> InputError:
         return NothingHeldError(f"The index has no ticks {when}. It holds {self}.")
+
+    def _too_coarse(self, horizon: Length, until: int, first: int, stop: int) -> InputError:
+        near = [entry for entry in self.entries if first < entry.first + entry.ticks and entry.first < stop]
+        spans = [f"{self.clock.format(entry.start)} to {self.clock.format(entry.end)}" for entry in near]
+        return InputError(
+            f"The index cannot tell the {horizon} up to {self.clock.format(until)} from the ticks around them: there "
+            f"it keeps only the sums of {listed(spans, 3, str)}. Ask for those, or index with more `segments`."
+        )
 
     def _rows(self, entry: Entry) -> FactorCcr | None:
         ccr = None if self.whole_segments else self.load(entry)

@@ -12,6 +12,7 @@ from beam_correl.model.ccr.forms import Ccr, DenseCcr, FactorCcr, combine
 from beam_correl.model.correl import SegmentCcr
 from beam_correl.ondemand.ruler import Ruler
 
+ALWAYS_ROWS = 2**14  # a segment of so few values costs little as rows, and can then be cut at any tick
 _NARROW = 512
 _FEWEST_DENSE_TICKS = 16
 _SQUARES_WITH_GAPS = 6  # each pair then has its own count, weight, means and variances
@@ -93,6 +94,8 @@ def smallest_form(ccr: Ccr) -> Ccr:
     streams = len(ccr.streams)
     if isinstance(ccr, DenseCcr) or not streams or ccr.ticks < max(_FEWEST_DENSE_TICKS, streams):
         return ccr
+    if ccr.block.values.size <= ALWAYS_ROWS:
+        return ccr
     has_fewer_rows = ccr.ticks < _SQUARES_WITH_GAPS * streams and np.isnan(ccr.block.values).any()
     return ccr if has_fewer_rows else ccr.dense()
 
@@ -103,6 +106,8 @@ def is_always_rows(ccr: FactorCcr) -> bool:
     A stretch with few streams turns dense on its own, and stays so when it is merged. Such a stretch
     is made of ticks that have no more values than the segment has ticks.
     """
+    if ccr.block.values.size <= ALWAYS_ROWS:
+        return True
     values_per_tick = np.count_nonzero(~np.isnan(ccr.block.values), axis=0)
     return bool(np.count_nonzero(values_per_tick <= ccr.ticks) < _FEWEST_DENSE_TICKS)
 

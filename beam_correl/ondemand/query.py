@@ -46,7 +46,6 @@ class Finding:
 
     group: Group
     horizon: Length
-    until: int | None
     cover: Cover
     search: SearchOptions
 
@@ -58,11 +57,7 @@ class Finding:
         window = self.cover.window
         group = "" if self.group is None else f" of {self.group}"
         span = f"{window.clock.format(window.start)} to {window.clock.format(window.end)}"
-        overrun = " (past the time asked for: the range lies within one segment)"
-        is_over = self.until is not None and window.end > self.until
-        return (
-            f"Horizon {self.horizon}{group} covers {counted(window.ticks, 'tick')}, {span}{overrun * is_over}"
-        )
+        return f"Horizon {self.horizon}{group} covers {counted(window.ticks, 'tick')}, {span}"
 
     def matrix(self, patterns: Sequence[str]) -> tuple[Names, Floats]:
         """The streams with these names or patterns, in the order given, and their correlations."""
@@ -116,7 +111,7 @@ def find(
         refusals = []
         for one in (meant := list(groups) if group is None else [group]):
             try:
-                findings.append(Finding(one, horizon, limit, groups[one].cover(horizon, limit), options))
+                findings.append(Finding(one, horizon, groups[one].cover(horizon, limit), options))
             except NothingHeldError as refusal:
                 refusals.append(refusal)
         if len(refusals) == len(meant):

@@ -7,11 +7,13 @@ from beam_correl.records.summary import squared_distances
 
 STEADY_WITHIN = 1.3  # a new estimate within this factor of the old one is sampling noise
 _PROBES = 48
+_LEAP = 1.2
 _FEWEST_RECORDS = 200  # to overrule an earlier estimate
 
 
 def neighbourhood_radius(records: Floats, earlier: float, random: np.random.Generator) -> float:
-    """The distance within which three records in four, of n, have √n / 2 neighbours.
+    """The distance within which three records in four, of n, have √n / 2 neighbours; or a quarter as many,
+    if clusters are so numerous that none has that many records.
 
     Being local, it changes little whether the records come from one cluster or from many. Much-repeated
     records say nothing of scale and are left out; if too few others remain, the earlier value stands.
@@ -25,8 +27,12 @@ def neighbourhood_radius(records: Floats, earlier: float, random: np.random.Gene
     if share < 0.1:
         return earlier
     rank = _neighbours(share * len(records))
-    squares.partition(rank, axis=1)
-    return float(np.sqrt(np.sort(squares[:, rank])[3 * len(squares) // 4])) or earlier
+    ranks = [max(1, rank // 4), rank]
+    squares.partition(ranks, axis=1)
+    nearer, radius = np.sqrt(np.sort(squares[:, ranks], axis=0)[3 * len(squares) // 4]).tolist()
+    # Within a cluster, a radius grows with a root of its neighbours. If it leaps, they are another cluster's.
+    expected = nearer * (ranks[1] / ranks[0]) ** (1 / min(2, records.shape[1]))
+    return (nearer if 0 < _LEAP * expected < radius else radius) or earlier
 
 
 def _neighbours(count: float) -> int:

@@ -176,7 +176,9 @@ def test_a_store_is_queried_and_extended(stored):
 @pytest.mark.parametrize(
     ("name", "prepare"), [("totals-store", pd.DataFrame.dropna), ("grouped-store", jobs.two_sites)]
 )
-def test_a_store_answers_and_goes_on_as_a_new_one_does(name, prepare, stored, hourly, tmp_path):
+def test_a_store_answers_and_goes_on_as_a_new_one_does(
+    dense_segments, name, prepare, stored, hourly, tmp_path
+):
     settings = jobs.STORES[name]
     early = beam_correl.index(prepare(hourly[:STOP]), tmp_path / "early", **settings)
     for thorough in (False, True):

@@ -112,7 +112,7 @@ def test_bad_records_are_set_apart_and_change_nothing(piped, tmp_path, batch):
 
 def test_overwrite_keeps_results_until_a_good_record_comes(piped, tmp_path, batch):
     piped(lines(wide(FRAME)), *WINDOWS)
-    piped(b"{oops\n", *WINDOWS, "--overwrite")
+    assert "were kept" in piped(b"{oops\n", *WINDOWS, "--overwrite", status=2)
     assert_same_tables(read_tables(tmp_path / "out"), batch)
 
 

@@ -9,6 +9,8 @@ from beam_correl.model.ccr.forms import DenseCcr, FactorCcr
 from benchmarks.memory_index import MemoryIndex
 from tests.reference import pearson, planted, with_gaps
 
+pytestmark = pytest.mark.usefixtures("dense_segments")
+
 
 def indexed(values, cuts=(), whole_segments=False, **options):
     index = MemoryIndex(IndexOptions(**{"max_horizon": 1024, "segments": 20, **options}), whole_segments)
@@ -56,7 +58,14 @@ def test_any_pieces_give_the_same_ranges_and_the_true_correlations(seed):
     assert whole.model.entries == pieces.model.entries
     for asked in [3, 1024, *rng.integers(4, 1024, 8).tolist()]:
         for until in None, values.shape[1] - int(rng.integers(600)):
-            one, other = whole.cover(asked, until).window, pieces.cover(asked, until).window
+            try:
+                one = whole.cover(asked, until).window
+            except InputError as refusal:
+                with pytest.raises(InputError, match=str(refusal)):
+                    pieces.cover(asked, until)
+                assert until is not None
+                continue
+            other = pieces.cover(asked, until).window
             assert (one.start, one.end) == (other.start, other.end)
             assert_exact(one, series, attenuation)
             assert_exact(other, series, attenuation)
@@ -86,10 +95,12 @@ def test_segments_kept_as_rows_give_exactly_the_ticks_asked_for():
     assert result.assignments.cluster.tolist() in ([0] * 70 + [1] * 70, [1] * 70 + [0] * 70)
 
 
-def test_a_past_range_uses_later_ticks_only_if_it_lies_within_one_segment():
+def test_a_past_range_never_uses_later_ticks():
     index = indexed(planted([2, 2], 2048).to_numpy().T)
-    ranges = [index.cover(asked, until=1500).window for asked in (300, 50)]
-    assert [(window.start, window.end) for window in ranges] == [(1152, 1407), (1408, 1535)]
+    window = index.cover(300, until=1500).window
+    assert (window.start, window.end) == (1152, 1407)
+    with pytest.raises(InputError, match="only the sums of 1408 to 1535"):
+        index.cover(50, until=1500)
     with pytest.raises(InputError, match=r"no ticks by 100\. It holds 896 to 2047"):
         index.cover(50, until=100)
 

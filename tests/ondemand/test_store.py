@@ -79,7 +79,7 @@ def test_a_past_range_finds_the_clusters_of_its_time(frame, tmp_path):
         {"max_horizon": 300, "resample": "2d"},
     ],
 )
-def test_appending_in_pieces_gives_the_same_index(frame, tmp_path, settings, monkeypatch):
+def test_appending_in_pieces_gives_the_same_index(frame, tmp_path, settings, monkeypatch, dense_segments):
     frame = with_gaps(frame, 0.05).drop(frame.index[1200:1260])
     whole = index(frame, tmp_path / "whole", **settings)
     monkeypatch.setattr(feed, "_SLICE_VALUES", 1000)
@@ -108,20 +108,23 @@ def test_appending_in_pieces_gives_the_same_index(frame, tmp_path, settings, mon
 
 @pytest.mark.parametrize("settings", [{}, {"attenuation": 0.995}, {"clip": 4}])
 @pytest.mark.parametrize("gaps", [0, 0.05])
-def test_running_totals_change_no_answer(frame, tmp_path, settings, gaps):
+def test_running_totals_change_no_answer(frame, tmp_path, settings, gaps, dense_segments):
     frame = with_gaps(frame, gaps)
     frame.iloc[:1300, 0] = frame.iloc[1100:, 1] = np.nan if gaps else 1.0
     for stop in 1400, None:
         index(frame[:stop], tmp_path, resume=True, **SIZE, **settings)
     quick, thorough = open_store(tmp_path), open_store(tmp_path, thorough=True)
-    for horizon, until in product([*range(8, 1024, 67), 1024], [None, frame.index[-300]]):
+    for horizon, until in [
+        *product([*range(8, 1024, 67), 1024], [None]),
+        *product([300, 700], frame.index[[-300]]),
+    ]:
         one, other = (store.correlations(horizon=horizon, until=until) for store in (quick, thorough))
         pd.testing.assert_frame_equal(one, other, atol=1e-9)
         assert one.attrs == other.attrs
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_neither_totals_nor_appends_change_weak_clusters(tmp_path, seed):
+def test_neither_totals_nor_appends_change_weak_clusters(tmp_path, seed, dense_segments):
     frame = with_gaps(planted([4, 4, 4], 1101, seed, loading=0.55, noise_streams=4), 0.2, seed)
     frame.iloc[:-20, 1] = np.nan  # the newest segments, which are still rows, have one more stream
     index(frame, tmp_path / "whole", **SIZE)
@@ -129,7 +132,8 @@ def test_neither_totals_nor_appends_change_weak_clusters(tmp_path, seed):
         index(frame[:stop], tmp_path / "pieces", resume=True, **SIZE)
     stores = [open_store(tmp_path / name, thorough=name == "whole") for name in ("whole", "pieces")]
     for until in None, frame.index[-50], frame.index[-300]:
-        one, other = (store.query([30, 100, 400, 700], until=until).assignments for store in stores)
+        horizons = [400, 700] if until else [30, 100, 400, 700]
+        one, other = (store.query(horizons, until=until).assignments for store in stores)
         pd.testing.assert_frame_equal(one, other, atol=1e-5)
 
 
@@ -140,7 +144,8 @@ def test_a_lone_stream_with_two_values_has_no_correlation(tmp_path):
     assert store.correlations(horizon=64).isna().all(axis=None)
 
 
-def test_a_long_query_reads_a_total_in_place_of_most_segments(frame, path, monkeypatch):
+def test_a_long_query_reads_a_total_in_place_of_most_segments(frame, tmp_path, dense_segments, monkeypatch):
+    index(frame, path := tmp_path, **SIZE)
     names, load = [], Folder.load
     monkeypatch.setattr(Folder, "load", lambda folder, name: names.append(name) or load(folder, name))
     assert_correlations(open_store(path).query(1024).assignments, frame)
@@ -152,13 +157,40 @@ def test_a_long_query_reads_a_total_in_place_of_most_segments(frame, path, monke
     assert_correlations(index(frame, path, resume=True, **SIZE).query(1024).assignments, frame)
 
 
-def test_a_burst_within_a_segment_is_not_taken_for_a_silence(frame, tmp_path):
+def test_a_burst_within_a_segment_is_not_taken_for_a_silence(frame, tmp_path, dense_segments):
     times = frame.index.where(
         np.arange(1500) // 64 != 16, pd.date_range("2022-10-21", periods=1500, freq="ms")
     )
-    answer = index(frame.set_axis(times), tmp_path, **SIZE).query("1s", until="2022-10-21T00:00:02.05")
-    assert (answer.windows.window_start[0], answer.windows.ticks[0]) == (times[1024], 128)
-    assert "past the time asked for" in repr(answer)
+    with pytest.raises(InputError, match="only the sums of 2022-10-21T00:00:01"):
+        index(frame.set_axis(times), tmp_path, **SIZE).query("1s", until="2022-10-21T00:00:02.05")
+
+
+@pytest.mark.parametrize("horizon", [31, 120, 400, "31d", "200d"])
+def test_no_answer_passes_until_or_strays_from_the_range(horizon, frame, tmp_path, dense_segments):
+    store, answered = index(frame, tmp_path, **SIZE), 0
+    for until in frame.index[-1:900:-37]:
+        try:
+            window = store.query(horizon, until=until).windows.iloc[0]
+        except InputError as refusal:
+            assert "more `segments`" in str(refusal)
+            continue
+        asked, covered = (
+            set(frame[:until].index[-int(str(horizon).rstrip("d")) :]),
+            frame[window.window_start : window.window_end].index,
+        )
+        assert (
+            window.window_end <= until and len(asked.intersection(covered)) >= len(asked.union(covered)) / 2
+        )
+        answered += 1
+    assert answered
+
+
+def test_a_small_index_covers_just_the_range_asked_for(frame, path):
+    answer = open_store(path).query("31d", until="2022-03")
+    assert answer.windows[["window_start", "window_end"]].iloc[0].tolist() == [
+        pd.Timestamp(2022, 3, day) for day in (1, 31)
+    ]
+    assert_correlations(answer.assignments, frame)
 
 
 def test_a_duration_keeps_that_much_time(frame, tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from beam_correl.records import NOISE, CluStream, DenStream, DStream
+from beam_correl.records import NOISE, CluStream, DenStream, DStream, create
 from tests.records.samples import assert_sums_up, blobs_for, model_for
 
 
@@ -127,3 +127,12 @@ def test_touching_clusters_part_at_the_valley(algorithm):
     records = 5 * np.column_stack([labels % 3, labels // 3]) + random.standard_normal((8000, 2))
     assert adjusted_rand_score(labels, algorithm().partial_fit(records).predict(records)) >= 0.9
     assert algorithm(valley=0).partial_fit(records).n_clusters < 6
+
+
+@pytest.mark.parametrize("name", ["denstream", "dstream"])
+@pytest.mark.parametrize("side", [7, 9, 10, 12])
+def test_many_small_clusters_on_a_grid_stay_apart(name, side):
+    random = np.random.default_rng(side)
+    truth = random.integers(side**2, size=20_000)
+    records = 12 * np.stack(np.divmod(truth, side), axis=1) + random.standard_normal((len(truth), 2))
+    assert adjusted_rand_score(truth, create(name).partial_fit(records).predict(records)) > 0.95
