@@ -37,8 +37,11 @@ WATCHED = """
 import csv, gc, logging, signal, sys, tempfile, threading, os, time
 import numpy, threadpoolctl
 
+# Found once: looking for libraries while another thread loads one can deadlock.
+libraries = threadpoolctl.ThreadpoolController()
+
 def state():
-    blas = [library["num_threads"] for library in threadpoolctl.threadpool_info() if "numpy" in library["filepath"]]
+    blas = [library["num_threads"] for library in libraries.info()]
     return (csv.field_size_limit(), gc.get_threshold(), gc.get_freeze_count(), sys.getswitchinterval(), blas,
             signal.getsignal(signal.SIGINT), os.environ.get("OPENBLAS_NUM_THREADS"))
 
@@ -67,6 +70,9 @@ def test_a_call_leaves_the_process_as_it_was_even_while_it_runs(tmp_path):
     (tmp_path / "scratch").mkdir()
     environment = os.environ | {"TMPDIR": str(tmp_path / "scratch")}
     done = subprocess.run(
-        [sys.executable, "-c", WATCHED, tmp_path / "in.csv"], env=environment, capture_output=True
+        [sys.executable, "-c", WATCHED, tmp_path / "in.csv"],
+        env=environment,
+        capture_output=True,
+        timeout=300,
     )
     assert (done.returncode, done.stderr.decode()) == (0, "")
