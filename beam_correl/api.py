@@ -22,6 +22,7 @@ from beam_correl.report.contents import Contents, RunRecord
 from beam_correl.report.document import render
 from beam_correl.report.labels import read_labels
 from beam_correl.report.outcome import Outcome
+from beam_correl.store.changes import changes
 from beam_correl.store.checkpoint import Checkpoint
 from beam_correl.store.results import neighbour_rows
 from beam_correl.store.run import earlier_recipe, open_run
@@ -57,6 +58,12 @@ class Result:
             self._checkpoint, stream, top, [match] if isinstance(match, str) else match, group
         )
         return converted(pa.Table.from_pylist(rows), library_of(self.latest))
+
+    def changes(
+        self, *, start: Time | None = None, until: Time | None = None, group: str | None = None
+    ) -> Any:
+        """What changed in a range of time, ranked: a row for each cause, with the streams that drove it."""
+        return converted(changes(self._contents.read, start, until, group), library_of(self.latest))
 
     def save_report(
         self,

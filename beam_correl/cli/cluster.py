@@ -61,7 +61,7 @@ def _print_summary(outcome: Outcome, notes: list[str], location: str) -> None:
         print()
         print(printable(f"{title}, from the {_TRANSFORMED[outcome.options.transform]} of {span}{kind}"))
         rows = to_table("latest", [(None, result)], result.clock, grouped=False)
-        columns = rows.select(["stream", "cluster", "medoid", "strength", "status"])
+        columns = rows.select(["stream", "cluster", "medoid", "strength", "status", "alert"])
         print(*cluster_lines(columns.to_pylist(), _MOST_CLUSTERS, _MOST_MEMBERS), sep="\n")
     if len(groups) > _MOST_GROUPS:
         print(f"\n... and {counted(len(groups) - _MOST_GROUPS, 'more group')}")

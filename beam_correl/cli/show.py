@@ -5,12 +5,15 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from beam_correl.cli.text import FORMATS, Row, cluster_lines, print_rows, printable, rows_of, warn
-from beam_correl.core import InputError
+from beam_correl.core import InputError, counted, listed
 from beam_correl.read.times import parse_time
+from beam_correl.store.changes import changes
 from beam_correl.store.results import NEIGHBOUR_COLUMNS, StoredResults, neighbour_rows, unknown_stream
 
 _HISTORY_COLUMNS = ("window_end", "cluster", "medoid", "correlation", "strength", "recent", "status", "note")
 _MOST_MEMBERS = 200
+_MOST_CHANGES = 20
+_MOST_DRIVERS = 6
 _PROVISIONAL = "provisional: the newest segment is incomplete"
 
 
@@ -36,8 +39,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--match", action="append", default=[], metavar="PATTERN", help="only such neighbours (web-*)"
     )
     parser.add_argument(
-        "--top", type=int, metavar="N", help="how many neighbours at each end (10), or pairs (20)"
+        "--top", type=int, metavar="N", help="how many neighbours at each end (10), or pairs or changes (20)"
     )
+    parser.add_argument(
+        "--changes", action="store_true", help="what changed, ranked, and which streams drove it"
+    )
+    parser.add_argument("--from", dest="start", metavar="TIME", help="with --changes: from this time on")
+    parser.add_argument("--until", metavar="TIME", help="with --changes: up to this time")
     parser.add_argument("--group", metavar="NAME", help="only this group")
     parser.add_argument("--format", choices=FORMATS, default="table")
 
@@ -48,7 +56,11 @@ def run(arguments: Namespace) -> None:
         warn(note)
     if arguments.group is not None and not stored.is_grouped:
         raise InputError("--group was given, but these results were made without --group-column.")
-    if arguments.neighbours:
+    if arguments.changes:
+        _show_changes(stored, arguments)
+    elif arguments.start is not None or arguments.until is not None:
+        raise InputError("--from and --until need --changes.")
+    elif arguments.neighbours:
         _show_neighbours(stored, arguments)
     elif arguments.match or arguments.top:
         raise InputError("--match and --top need --neighbours.")
@@ -112,6 +124,32 @@ def _show_stream(stored: StoredResults, arguments: Namespace) -> None:
         else table.column_names
     )
     print_rows(rows, columns, arguments.format, stored.clock)
+
+
+def _show_changes(stored: StoredResults, arguments: Namespace) -> None:
+    if arguments.neighbours or arguments.match or arguments.at is not None:
+        raise InputError("--changes cannot take --at, --neighbours or --match. Give it --from and --until.")
+    if arguments.top is not None and arguments.top < 1:
+        raise InputError("--top must be at least 1.")
+    table = changes(stored.read, arguments.start, arguments.until, arguments.group)
+    rows = [row for row in rows_of(table) if arguments.stream in (None, *row["streams"])]
+    if arguments.format != "table":
+        if arguments.format == "csv":
+            rows = [row | {"streams": ", ".join(row["streams"])} for row in rows]
+        print_rows(rows[: arguments.top], table.column_names, arguments.format, stored.clock)
+        return
+    shown = rows[: arguments.top or _MOST_CHANGES]
+    for row in shown:
+        names = listed(row["streams"], _MOST_DRIVERS, str) if row["streams"] else ""
+        row["change"] += f": {names}" * bool(names)
+        row["score"] = None if row["score"] is None else f"{row['score']:5.1f}"
+    if not shown:
+        print("No changes were found.")
+        return
+    columns = ("rank", *("group",) * stored.is_grouped, "onset", "score", "change")
+    print_rows(shown, columns, "table", stored.clock)
+    if len(rows) > len(shown):
+        print(f"... and {counted(len(rows) - len(shown), 'lesser change')}. --top shows more.")
 
 
 def _show_neighbours(stored: StoredResults, arguments: Namespace) -> None:

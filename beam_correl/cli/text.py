@@ -19,6 +19,7 @@ import pyarrow as pa
 
 from beam_correl.core import Clock, counted, listed
 from beam_correl.core.options import IndexOptions, LiveOptions, Options, flag
+from beam_correl.model.results import ALERT_NAMES
 from beam_correl.read.options import ReadOptions
 
 Row = dict[str, Any]
@@ -27,7 +28,7 @@ _KEYWORD = re.compile(r"`([a-z_]+)(?:=(True|'[^'`]*'|[^`]+))?`")
 _KEYWORDS = {"resume", "overwrite", "output", "group", "top"} | {
     field.name for declared in (Options, IndexOptions, LiveOptions, ReadOptions) for field in fields(declared)
 }
-_TIMES = ("window_start", "window_end", "as_of")
+_TIMES = ("window_start", "window_end", "as_of", "onset")
 _QUOTE = "'"
 _OTHER_FLAGS = {"start": "--from"}
 
@@ -128,6 +129,9 @@ def cluster_lines(rows: Sequence[Row], most_clusters: int, most_members: int) ->
         yield f"  ... and {counted(len(ordered) - most_clusters, 'smaller cluster')}"
     for status, names in sorted(left_out.items()):
         yield wrapped(f"Left out as {status}: {listed(names, most_members, str)}", "  ", "  ")
+    for alert in ALERT_NAMES[1:]:
+        if names := [row["stream"] for row in rows if row.get("alert") == alert]:
+            yield wrapped(f"Now {alert}: {listed(names, most_members, str)}", "  ", "  ")
 
 
 def as_table(rows: Sequence[Row], columns: Sequence[str]) -> str:

@@ -263,10 +263,13 @@ class KafkaSink:
 
 def event_messages(group: str | None, result: WindowResult) -> Iterator[tuple[bytes, bytes]]:
     """The key and the JSON of each event. An event that is sent again has the same key, and no other does."""
-    end, as_of = (
-        int(time) if result.clock is Clock.TICKS else result.clock.format(time)
-        for time in (result.end, result.as_of)
-    )
+
+    def shown(time: int | None) -> int | str | None:
+        return (
+            None if time is None else int(time) if result.clock is Clock.TICKS else result.clock.format(time)
+        )
+
+    end, as_of = shown(result.end), shown(result.as_of)
     for event in result.events:
         cluster, previous = (None if n is None else int(n) for n in (event.cluster, event.previous_cluster))
         identity = {
@@ -277,7 +280,12 @@ def event_messages(group: str | None, result: WindowResult) -> Iterator[tuple[by
             "previous_cluster": previous,
             "stream": event.stream,
         }
-        message = identity | {"window_end": end, "format": EVENT_FORMAT}
+        message = identity | {
+            "window_end": end,
+            "score": event.score,
+            "onset": shown(event.onset),
+            "format": EVENT_FORMAT,
+        }
         yield (
             json.dumps(list(identity.values()), separators=(",", ":")).encode(),
             json.dumps(message).encode(),

@@ -9,7 +9,7 @@ from beam_correl.core.block import Names, positions, select
 from beam_correl.core.options import SearchOptions
 from beam_correl.model.ccr.profile import Profile, Vectors
 from beam_correl.model.ccr.window import Window
-from beam_correl.model.identity import follow
+from beam_correl.model.events.identity import follow
 from beam_correl.model.results import Assignments, Clusters, Status, WindowResult
 from beam_correl.model.search.find import Found, WarmStart, find_clusters
 from beam_correl.model.search.grouping import TIE, Grouping, MatrixGrouping
@@ -56,8 +56,12 @@ def cluster_window(
     previous: ClusteredWindow | None = None,
     segment: int = 0,
     segments_per_horizon: int = 1,
+    hold: bool = False,
 ) -> ClusteredWindow:
-    """`slots` is how many values a stream without gaps has, if that is not the window's ticks."""
+    """`slots` is how many values a stream without gaps has, if that is not the window's ticks.
+
+    With `hold`, the previous clusters are kept without a search.
+    """
     profile, count = window.profile, len(window.streams)
     is_sparse = profile.count < max(3, options.min_coverage * (slots or window.ticks) - 1e-9)
     takes_part = ~is_sparse & (profile.m2 != 0)
@@ -66,7 +70,7 @@ def cluster_window(
     start = previous.warm_start(names) if previous else None
 
     if len(streams):
-        found = find_clusters(view, options, start, segment, segments_per_horizon)
+        found = find_clusters(view, options, start, segment, segments_per_horizon, hold)
     else:
         found = Found(Partition(view.vectors, streams), np.empty(0, np.float32))
     is_weak = ~view.follows(found.grouping)
@@ -81,7 +85,7 @@ def cluster_window(
         start.clusters if start else np.full(len(streams), -1),
         previous.next_id if previous else 0,
     )
-    ids, events = follow(labels, before, old_sizes, next_id, names, is_weak)
+    ids, events = follow(labels, before, old_sizes, next_id, names)
 
     medoids, by_id = streams[_medoids(partition)], ids.argsort()
     assignments = Assignments(

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 
 from beam_correl.core.fold import Snapshot
 from beam_correl.core.options import Options
-from beam_correl.model.alerts import Watch
 from beam_correl.model.ccr.forms import Ccr
 from beam_correl.model.ccr.ring import Ring
 from beam_correl.model.ccr.window import Window
 from beam_correl.model.clustering import ClusteredWindow, cluster_window
+from beam_correl.model.events.monitor import Monitor
 from beam_correl.model.results import WindowResult
 from beam_correl.ticks.segmenter import Place
 
@@ -24,8 +24,9 @@ class SegmentCcr:
 class ModelHead:
     first_segment: int | None = None
     previous: ClusteredWindow | None = None
-    watch: Watch = field(default_factory=Watch)
+    monitor: Monitor = field(default_factory=Monitor)
     windows: int = 0
+    dormant: ClusteredWindow | None = None  # the last clusters, while a pause in the input leaves none
 
 
 class CorrelModel:
@@ -45,31 +46,42 @@ class CorrelModel:
         first = place.number if head.first_segment is None else head.first_segment
         self.ring.advance(place.number, item.ccr)
         if place.number - first + 1 < self._size:
-            self._head = ModelHead(first, watch=head.watch.warmed(item.ccr))
+            self._head = ModelHead(first)
             return []
         window = self.window = self.ring.window()
+        previous, is_draining = head.dormant or head.previous, self._is_draining(item)
         clustering = cluster_window(
             window,
             options,
             as_of=place.as_of,
             slots=self._buckets(place),
-            previous=head.previous,
+            previous=previous,
             segment=place.number,
             segments_per_horizon=self._size,
+            hold=is_draining,
         )
-        result = clustering.result
-        watch, recent, alerts = head.watch.after(item.ccr, clustering)
+        # Clusters do not end because all the input has paused. They go on when it does.
+        dormant = previous if is_draining and not len(clustering.result.clusters.id) else None
+        if dormant:
+            clustering = replace(clustering, result=replace(clustering.result, events=[]))
+        monitor, result = head.monitor.after(self.ring.segments, place.number, window, clustering, previous)
         looks_for_jumps = place.is_provisional or (place.number - first + 1) % self._size == 0
         result = replace(
             result,
-            assignments=replace(result.assignments, recent=recent),
-            events=result.events + alerts,
             jumpy=window.jumpy_streams() if looks_for_jumps else (),
             sequence=place.sequence,
             is_provisional=place.is_provisional,
         )
-        self._head = ModelHead(first, replace(clustering, result=result), watch, head.windows + 1)
+        self._head = ModelHead(first, replace(clustering, result=result), monitor, head.windows + 1, dormant)
         return [result]
+
+    def _is_draining(self, item: SegmentCcr) -> bool:
+        """Whether the window is short of ticks because all the input has paused, or has only just resumed."""
+        pulse = self._head.monitor.pulse
+        if item.ccr is None or self._head.dormant or (pulse and pulse.is_silent):
+            return True
+        was_silent = pulse and pulse.resumed is not None and item.place.number - pulse.resumed < self._size
+        return bool(was_silent) and 2 * len(self.ring.segments) <= self._size
 
     def preview(self, item: SegmentCcr) -> list[WindowResult]:
         """The latest answer: over the newest m segments, counting this incomplete one if it has ticks."""

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 from beam_correl.core.arrays import Floats, Ints
 from beam_correl.core.block import Names
 from beam_correl.core.time import Clock
-from beam_correl.model.identity import Event
 
 
 class Status(IntEnum):
@@ -17,6 +17,27 @@ class Status(IntEnum):
 
 
 STATUS_NAMES = tuple(status.name.lower() for status in Status)
+
+
+class Alert(IntEnum):
+    """The state that a stream is in, from the event that names it until it has recovered or changed cluster."""
+
+    NONE = 0
+    DETACHED = 1
+    STUCK = 2
+    SILENT = 3
+
+
+ALERT_NAMES = tuple(alert.name.lower() for alert in Alert)
+
+
+class Event(NamedTuple):
+    kind: str
+    cluster: int | None
+    previous_cluster: int | None = None
+    stream: str | None = None
+    score: float | None = None  # these two are unknown for events that format 1 stored
+    onset: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +51,8 @@ class Assignments:
     strength: Floats
     recent: Floats
     status: Ints
+    surprise: Floats | None = None  # these two need a past, which a query does not have
+    alert: Ints | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +78,7 @@ class WindowResult:
     clusters: Clusters
     events: list[Event]
     jumpy: Names = ()  # see Window.jumpy_streams; looked for once a horizon, and in the latest window
+    gone: Names = ()  # silent for so long that they have left the window
     sequence: int = 0
     is_latest: bool = False  # belongs in the `latest` table, not in the history
     is_provisional: bool = False  # its newest segment is incomplete

@@ -12,6 +12,7 @@ from beam_correl.core.options import flag
 from beam_correl.read.options import ReadOptions
 from beam_correl.report.outcome import Outcome
 from beam_correl.report.sketch import PART, Album, Sketch, SketchedResult
+from beam_correl.store.changes import Reader
 from beam_correl.store.checkpoint import Checkpoint
 from beam_correl.store.results import StoredResults, in_windows
 from beam_correl.store.tables import clock_of
@@ -49,8 +50,6 @@ def without_credentials(text: str) -> str:
 
 
 RECORD = "_report.bin"
-
-Reader = Callable[[str, Collection[int] | None, Sequence[str] | None], pa.Table]
 
 
 @dataclass(frozen=True)

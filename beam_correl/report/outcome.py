@@ -44,6 +44,9 @@ class Outcome:
             notes.append(
                 f"One tick makes most of the variance of {names} in some window. `clip=5` limits such jumps."
             )
+        for group, result in self.latest.items():
+            if gone := [name if group is None else f"{group}/{name}" for name in reversed(result.gone)]:
+                notes.append(f"Silent for more than a horizon: {listed(gone, show=str)}.")
         return notes + self.why_weak()
 
     def why_weak(self) -> list[str]:

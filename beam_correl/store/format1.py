@@ -69,6 +69,10 @@ def build(name: str, arguments: list[Any], fields: dict[str, Any]) -> Any:
         case "window_result":
             if sketch := fields.pop("sketch"):
                 tag, fields["sketch"] = "sketched_result", sketch
+        case "watch":  # what is usual is learnt again from the ring; the alerts that stand are kept
+            fields = {"streams": fields["streams"], "alert": fields["alarm"]}
+        case "model_head":
+            fields["monitor"] = schema.build("monitor", [], {"watch": fields.pop("watch")})
         case "group_progress" if "cutter" in fields:
             fields["segmenter"] = fields.pop("cutter")
         case "group_progress":

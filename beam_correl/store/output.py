@@ -18,14 +18,17 @@ from beam_correl.store.folder import UNFINISHED, Folder
 from beam_correl.store.guard import EMPTY, RESULTS, TABLE_FILE
 from beam_correl.store.renewal import GrowingFile, RenewedFile, WindowRows
 from beam_correl.store.tables import (
+    COLUMNS,
     FORMAT_VERSION,
     REJECTED,
     GroupResult,
+    clock_of,
     file_metadata,
     rejected_table,
     row_count,
     schema,
     to_table,
+    widened,
 )
 from beam_correl.ticks.sequencer import Rejected
 
@@ -42,6 +45,7 @@ _DICTIONARY_COLUMNS = [
     "medoid",
     "status",
     "kind",
+    "alert",
 ]
 _MOST_BYTES_GROWING = 256 * 2**20  # of all the files whose rows a follower keeps in memory
 
@@ -82,7 +86,29 @@ class OutputFolder:
 
     def prepare(self, clock: Clock, grouped: bool) -> None:
         for table in RESULTS.tables:
+            self._upgrade(table)
             self._write(table, EMPTY, schema(table, clock, grouped), [], [])
+
+    def _upgrade(self, table: str) -> None:
+        """Give an earlier format's files today's columns, so that any tool reads the folder as one table.
+
+        Each file is replaced in one step, and the empty one last. After a kill, the next run does the rest.
+        """
+        folder = self.root / table
+        names = folder.names()
+
+        def is_narrow(name: str) -> bool:
+            with folder.open(name) as stream:
+                return not COLUMNS[table].keys() <= set(pq.ParquetFile(stream).schema_arrow.names)
+
+        if EMPTY in names and not is_narrow(EMPTY):
+            return
+        for name in filter(is_narrow, filter(TABLE_FILE.fullmatch, names)):
+            with folder.open(name) as stream:
+                file = pq.ParquetFile(pa.BufferReader(stream.read()))
+            target = schema(table, clock_of(file.schema_arrow), "group" in file.schema_arrow.names)
+            parts = (widened(file.read_row_group(index), target) for index in range(file.num_row_groups))
+            self._write(table, name, target, parts, self._contents(table, name))
 
     def write(self, results: Sequence[GroupResult]) -> None:
         """Add the windows that the folder lacks, and replace `latest`.

@@ -21,7 +21,7 @@ from beam_correl.read.options import matches
 from beam_correl.store.checkpoint import Checkpoint
 from beam_correl.store.output import OutputFolder
 from beam_correl.store.progress import live_progress
-from beam_correl.store.tables import clock_of
+from beam_correl.store.tables import clock_of, schema, widened
 from beam_correl.ticks.feed import Feed
 from beam_correl.ticks.segmenter import Segmenter
 
@@ -32,15 +32,15 @@ NEIGHBOUR_COLUMNS = ("rank", "stream", "neighbour", "correlation", "same_cluster
 class StoredResults:
     def __init__(self, location: str | os.PathLike[str]) -> None:
         self.output = OutputFolder(location)
-        schema = next((file.schema_arrow for file in self.output.files("windows")), None)
-        if schema is None:
+        stored = next((file.schema_arrow for file in self.output.files("windows")), None)
+        if stored is None:
             raise InputError(
                 f"{self.output.root.location} holds no results. Make some with `beam-correl cluster`."
             )
         checkpoints = self.output.checkpoints
         self.notes = self.output.missing_files(checkpoints.load(parts=False)) if checkpoints.exists() else []
-        self.clock: Clock = clock_of(schema)
-        self.is_grouped = "group" in schema.names
+        self.clock: Clock = clock_of(stored)
+        self.is_grouped = "group" in stored.names
 
     def read(
         self,
@@ -50,16 +50,15 @@ class StoredResults:
         **equal: str | None,
     ) -> pa.Table:
         """A table's rows, in the windows that closed at `as_of`, with these values in these columns."""
-        pieces = []
+        whole = schema(table, self.clock, self.is_grouped)
+        target = pa.schema([whole.field(name) for name in columns or whole.names], whole.metadata)
+        pieces = [pa.Table.from_batches([], target)]
         for file in self.output.files(table):
-            pieces.append(
-                pa.Table.from_batches([], file.schema_arrow).select(columns or file.schema_arrow.names)
-            )
             column = file.schema_arrow.get_field_index("as_of")
             for index in range(file.num_row_groups):
                 span = file.metadata.row_group(index).column(column).statistics
                 if as_of is None or any(span.min_raw <= time <= span.max_raw for time in as_of):
-                    rows = in_windows(file.read_row_group(index, columns), as_of)
+                    rows = in_windows(widened(file.read_row_group(index, columns), target), as_of)
                     for name, value in equal.items():
                         rows = rows if value is None else rows.filter(pc.equal(rows[name], value))
                     pieces.append(rows)

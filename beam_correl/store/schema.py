@@ -40,16 +40,25 @@ KINDS = {
     "outline": ("model.ccr.outline:Outline", "times ticks counts sums"),
     "segment_ccr": ("model.correl:SegmentCcr", "place ccr"),
     # CORREL-cluster
-    "model_head": ("model.correl:ModelHead", "first_segment previous watch windows"),
+    "model_head": ("model.correl:ModelHead", "first_segment previous monitor windows dormant"),
     "clustered_window": ("model.clustering:ClusteredWindow", "result signs loadings next_id is_continuum"),
-    "watch": ("model.alerts:Watch", "streams recents strength smoothness judged flat alarm turn"),
-    "assignments": ("model.results:Assignments", "streams cluster medoid correlation strength recent status"),
+    "monitor": ("model.events.monitor:Monitor", "watch levels past pulse"),
+    "pulse": ("model.events.monitor:Pulse", "segments empty ticks last_number is_silent resumed"),
+    "watch": ("model.events.alerts:Watch", "streams alert since usual run habits missed tails gone turn"),
+    "usual": ("model.events.usual:Usual", "mean variance count"),
+    "tail": ("model.events.usual:Tail", "beyond excess seen"),
+    "level": ("model.events.shifts:Level", "size mean variance segments spreads direction"),
+    "past": ("model.events.surprise:Past", "streams mean deviation lowest highest"),
+    "assignments": (
+        "model.results:Assignments",
+        "streams cluster medoid correlation strength recent status surprise alert",
+    ),
     "clusters": ("model.results:Clusters", "id size medoid cohesion"),
-    "event": ("model.identity:Event", "kind cluster previous_cluster stream"),
+    "event": ("model.results:Event", "kind cluster previous_cluster stream score onset"),
     "window_result": (
         "model.results:WindowResult",
         _RESULT := "clock start end as_of ticks effective_ticks mean_correlation assignments clusters events "
-        "jumpy sequence is_latest is_provisional",
+        "jumpy gone sequence is_latest is_provisional",
     ),
     # The report
     "sketch": ("report.sketch:Sketch", "as_of streams times curves correlations clusters cost"),

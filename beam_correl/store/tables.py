@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from beam_correl.core import Clock, Group, Names
 from beam_correl.core.arrow import from_ids, from_numpy, from_texts
-from beam_correl.model.results import STATUS_NAMES, WindowResult
+from beam_correl.model.results import ALERT_NAMES, STATUS_NAMES, WindowResult
 from beam_correl.ticks.sequencer import Rejected
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 HISTORY = ("assignments", "clusters", "windows", "events")
 TABLES = (*HISTORY, "latest")  # those that are made from window results
 REJECTED = "rejected"
@@ -33,6 +33,8 @@ _ASSIGNMENTS = {
     "status": "string",
     "recent": "float64",
     "as_of": _TIME,
+    "surprise": "float64",
+    "alert": "string",
 }
 COLUMNS = {
     "assignments": _ASSIGNMENTS,
@@ -61,6 +63,8 @@ COLUMNS = {
         "previous_cluster": "int64",
         "stream": "string",
         "as_of": _TIME,
+        "score": "float64",
+        "onset": _TIME,
     },
     "latest": _ASSIGNMENTS,
     REJECTED: {"record": "string", "reason": "string"},
@@ -96,6 +100,12 @@ def file_metadata(columns: Iterable[str]) -> dict[str, str]:
     ]
     for_pandas = {"index_columns": [], "column_indexes": [], "columns": ids}
     return {"beam_correl.format": str(FORMAT_VERSION), "pandas": json.dumps(for_pandas)}
+
+
+def widened(rows: pa.Table, target: pa.Schema) -> pa.Table:
+    """Rows from a file of any format, with nulls in the columns that it did not have yet."""
+    columns = [rows[f.name] if f.name in rows.column_names else pa.nulls(len(rows), f.type) for f in target]
+    return pa.Table.from_arrays(columns, schema=target)
 
 
 def to_table(table: str, results: Sequence[GroupResult], clock: Clock, grouped: bool) -> pa.Table:
@@ -148,6 +158,11 @@ def _assignments(windows: list[WindowResult]) -> tuple[list[int], _Columns]:
     columns["stream"] = _named(windows, [every[: len(one.streams)] for one in each])
     columns["medoid"] = _named(windows, [one.medoid for one in each])
     columns["status"] = _names(STATUS_NAMES).take(from_ids(np.concatenate([one.status for one in each])))
+    columns["surprise"] = np.concatenate(
+        [np.full(len(one.streams), np.nan) if one.surprise is None else one.surprise for one in each]
+    )
+    alerts = np.concatenate([np.zeros_like(one.status) if one.alert is None else one.alert for one in each])
+    columns["alert"] = _names(ALERT_NAMES[1:]).take(from_ids(alerts - 1))  # no alert is null
     return [len(one.streams) for one in each], columns
 
 
@@ -180,6 +195,12 @@ def _events(windows: list[WindowResult]) -> tuple[list[int], _Columns]:
             np.array([-1 if e.previous_cluster is None else e.previous_cluster for e in events])
         ),
         "stream": from_texts([event.stream for event in events]),
+        "score": np.array([np.nan if event.score is None else event.score for event in events]),
+        "onset": from_numpy(
+            np.array([event.onset or 0 for event in events], np.int64),
+            time_type(windows[0].clock),
+            np.array([event.onset is not None for event in events], bool),
+        ),
     }
 
 

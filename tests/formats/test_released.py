@@ -47,7 +47,8 @@ def test_a_run_is_shown_and_resumed(run, stored, command):
     command("report", stored / run)
     command("cluster", stored / "all.parquet", *jobs.BATCHES[run], "--output", stored / run, "--resume")
     rows = read_tables(stored / run)["assignments"]
-    pd.testing.assert_frame_equal(rows[: len(before["assignments"])], before["assignments"])
+    kept = rows[list(before["assignments"])][: len(before["assignments"])]
+    pd.testing.assert_frame_equal(kept, before["assignments"], check_dtype=False)
     assert len(rows) > len(before["assignments"]) > 0
     assert_correlations(rows, pd.read_parquet(stored / "all.parquet").diff())
 

@@ -84,6 +84,7 @@ def test_an_id_is_never_used_again():
     frame = planted([6, 5], 900)
     frame.iloc[300:600, 6:] = np.nan
     events = cluster(frame, horizon=120).events
+    events = events[events.stream.isna()]
     assert list(zip(events.kind, events.cluster, strict=True)) == [
         ("born", 0),
         ("born", 1),

@@ -19,7 +19,7 @@ from beam_correl.model.ccr.outline import Outline
 from beam_correl.model.ccr.sample import FEWEST_TICKS, TICKS_PER_HORIZON, TICKS_PER_SUMMARY, Sample
 
 _CACHED_CELLS = 2**16
-_SHORT_ROW = 24  # numpy reduces shorter rows faster a column at a time
+_SHORT_ROW = 100  # numpy reduces shorter rows faster a column at a time
 
 
 @dataclass(frozen=True)
@@ -208,8 +208,8 @@ def roughness(values: Floats, weights: Floats) -> Floats:
 def _extremes(values: Floats) -> Floats:
     """Each row's lowest value and its highest."""
     if values.shape[1] < _SHORT_ROW:
-        return np.stack([reduce(np.fmin, values.T), reduce(np.fmax, values.T)], axis=1)
-    return np.stack([np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)], axis=1)
+        return np.array([np.fmin.reduce(columns := values.T.copy()), np.fmax.reduce(columns)]).T
+    return np.array([np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)]).T
 
 
 def largest_square(rows: Floats) -> Floats:

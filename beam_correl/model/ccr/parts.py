@@ -1,7 +1,7 @@
 """A run of CCRs in one form, seen over a window's streams. Both forms answer the same questions."""
 
 from collections.abc import Sequence
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -57,7 +57,10 @@ class RowsPart:
     def peaks(self) -> Floats:
         if not self._ccrs[0].fading.rate:
             ranges = [realign(ccr.extremes, ccr.streams, self._streams, np.nan) for ccr in self._ccrs]
-            lowest, highest = reduce(np.fmin, ranges)[:, 0], reduce(np.fmax, ranges)[:, 1]
+            lowest, highest = ranges[0].T.copy()
+            for other in ranges[1:]:
+                np.fmin(lowest, other[:, 0], out=lowest)
+                np.fmax(highest, other[:, 1], out=highest)
             return np.square(np.fmax(np.fmax(highest - self.profile.mean, self.profile.mean - lowest), 0))
         peaks, mean = np.empty(len(self._streams)), self.profile.mean
 

@@ -73,11 +73,16 @@ class Window:
     def held(self) -> "HeldTicks":
         return HeldTicks(self.segments, self.streams)
 
-    def autocorrelations(self, streams: Ints | slice) -> Floats:
-        """At a lag of one tick. Von Neumann's estimate needs no mean, so it adds up across segments."""
-        profile, total = self.profile, self._parts[-1].roughness(streams)
+    def roughness(self, streams: Ints | slice) -> Floats:
+        """A row per stream: the weighted sum of its squared steps from tick to tick, and their weight."""
+        total = self._parts[-1].roughness(streams)
         for part, factor in zip(self._parts[:-1], self._factors, strict=False):
             total = total + part.roughness(streams) * factor
+        return total
+
+    def autocorrelations(self, streams: Ints | slice) -> Floats:
+        """At a lag of one tick. Von Neumann's estimate needs no mean, so it adds up across segments."""
+        profile, total = self.profile, self.roughness(streams)
         expected = 2 * total[:, 1] * profile.m2[streams] / (profile.weight[streams] + SMALLEST)
         return (expected - np.minimum(total[:, 0], 2 * expected)) / (expected + SMALLEST)
 

@@ -41,6 +41,7 @@ def find_clusters(
     start: WarmStart | None = None,
     segment: int = 0,
     segments_per_horizon: int = 1,
+    hold: bool = False,
 ) -> Found:
     """The less the window has moved since `start`, the less searching it gets. `segment` seeds the search."""
 
@@ -56,6 +57,8 @@ def find_clusters(
     search = _Search(view, options, start, seed=segment % 2**32)
     if not start:
         return search.found(search.afresh())
+    if hold and search.fewest <= search.start.k <= search.most:
+        return search.found(search.start)
     partition = search.review.moved(search.start, not is_look, start.is_continuum)
     may_use_graph = is_due(constants.GRAPH_LOOKS_PER_HORIZON)
     if not search.fewest <= partition.k <= search.most:

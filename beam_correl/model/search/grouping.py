@@ -47,6 +47,10 @@ class Grouping(ABC):
     def grand_square(self) -> float:
         """The sum of every stream's correlation with every stream, whatever their signs."""
 
+    @abstractmethod
+    def with_centres(self, streams: Ints) -> Floats:
+        """These streams' correlations with every cluster's mean, as they are and not turned by their signs."""
+
     @cached_property
     def strengths(self) -> Floats:
         return strength(self.own, self.squares[self.labels])
@@ -82,6 +86,9 @@ class MatrixGrouping(Grouping):
     @cached_property
     def grand_square(self) -> float:
         return float((self._dots if self.signs is None else self._correlations).sum())
+
+    def with_centres(self, streams: Ints) -> Floats:
+        return np.asarray(self._dots[streams] / np.sqrt(np.abs(self.squares) + TINY))
 
     def is_settled(self, luck: float) -> bool:
         """Whether no stream is nearer another centre, but for correlations within `luck` of zero."""

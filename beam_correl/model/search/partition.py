@@ -90,6 +90,9 @@ class Partition(Grouping):
     def cost(self) -> float:
         return float(misfit(self.strengths).sum())
 
+    def with_centres(self, streams: Ints) -> Floats:
+        return self.vectors.dots(streams, self.centres)
+
     def strengths_of(self, streams: Ints) -> Floats:
         """As `strengths`, without a pass over all the others."""
         labels = self.labels[streams]

@@ -103,8 +103,15 @@ class Review:
         if not is_leaving.any():
             return before
         trial = _with_leavers(before, proposal, is_leaving)
-        weakest = np.minimum(*self._recent_apartness(trial)).min(axis=1)
-        is_confirmed = (weakest > constants.SPLIT_ERRORS) & (self._following(trial) >= constants.SUPPORT)
+        stands_apart = np.minimum(*self._recent_apartness(trial)).min(axis=1) > constants.SPLIT_ERRORS
+        is_supported = self._following(trial) >= constants.SUPPORT
+        # The same goes for those who stay, unless they follow nothing: it may be they who have changed.
+        is_doubtful = ~stands_apart & is_supported
+        is_confirmed = stands_apart & is_supported
+        for new in np.unique(trial.labels[is_leaving]).tolist():
+            source = np.bincount(before.labels[trial.labels == new]).argmax()
+            for rest in trial.labels[(before.labels == source) & ~is_leaving][:1].tolist():
+                is_confirmed[new] &= not is_doubtful[rest]
         if graph:
             ties = graph.ties(trial.labels)
             np.fill_diagonal(ties, 0)

@@ -34,7 +34,13 @@ function eventWords({ kind, cluster, previous, stream, window }) {
     case "stuck":
       return [name, " got stuck at one value."];
     case "recovered":
-      return [name, " went back to normal."];
+      return name ? [name, " went back to normal."] : ["The input resumed."];
+    case "silent":
+      return name ? [name, " stopped reporting."] : ["All the input stopped."];
+    case "shifted":
+      return cluster < 0
+        ? ["The mean correlation of all streams shifted."]
+        : ["The cohesion of ", clusterName(cluster), " shifted."];
     default:
       return [name, ` ${kind}`];
   }

@@ -1,22 +1,14 @@
 """Give clusters ids that last, and say what changed between two windows."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from beam_correl.core.arrays import Flags, Ints
+from beam_correl.core.arrays import Ints
 from beam_correl.core.block import Names
-
-
-class Event(NamedTuple):
-    kind: str
-    cluster: int | None
-    previous_cluster: int | None = None
-    stream: str | None = None
+from beam_correl.model.results import Event
 
 
 def follow(
-    labels: Ints, before: Ints, old_sizes: dict[int, int], next_id: int, names: Names, is_weak: Flags
+    labels: Ints, before: Ints, old_sizes: dict[int, int], next_id: int, names: Names
 ) -> tuple[Ints, list[Event]]:
     """Returns each label's id, and the events.
 
@@ -65,7 +57,7 @@ def follow(
 
     id_of = np.array([ids[label] for label in range(len(sizes))], np.int64)
     now, implied = id_of[labels], {(event.cluster, event.previous_cluster) for event in events}
-    for stream in np.flatnonzero(known & (now != before) & ~is_weak).tolist():
+    for stream in np.flatnonzero(known & (now != before)).tolist():
         if (move := (int(now[stream]), int(before[stream]))) not in implied:
             events.append(Event("moved", *move, names[stream]))
     return id_of, events
