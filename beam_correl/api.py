@@ -121,7 +121,7 @@ def cluster(
     aggregate: str | None = None,
     fill: int | None = None,
     min_coverage: float | None = None,
-    time_column: str | None = None,
+    time_column: Texts | None = None,
     stream_column: Texts | None = None,
     value_column: str | None = None,
     group_column: str | None = None,
@@ -136,6 +136,8 @@ def cluster(
     decimal: str | None = None,
     encoding: str | None = None,
     table: str | int | None = None,
+    header_row: int | None = None,
+    time_zone: str | None = None,
 ) -> Result:
     """Find which streams move together, window by window.
 
@@ -145,8 +147,9 @@ def cluster(
     A keyword that is left out takes its value from `options`, or else its default. Mistakes raise `InputError`.
 
     Args:
-        frame: A pandas, polars or Arrow table, wide or long; or the paths of files. The result's tables are
-            of the same kind: for files, pandas if it is installed, and otherwise Arrow.
+        frame: A pandas, polars or Arrow table, wide or long; a numpy array with a row per tick; or the paths
+            of files. The result's tables are of the same kind: for files, pandas if it is installed, and
+            otherwise Arrow.
         options: The keywords from `horizon` to `min_coverage` as one object, as the PTransforms take them.
         horizon: A window's length: ticks (252), a duration ("30d") or a timedelta. It is required.
         segment: How often to cluster. The default is the divisor nearest a twelfth of the horizon.
@@ -164,7 +167,7 @@ def cluster(
         aggregate: How a bucket's values combine: "mean" (the default), "last" or "sum".
         fill: With `resample`, carry a value forward over at most this many empty buckets.
         min_coverage: The share of a window's ticks that a stream needs. The default is 0.5.
-        time_column: The column of times. This and the rest are worked out from the input if left out.
+        time_column: The column or columns of times. This and the rest are worked out from the input if left out.
         stream_column: The column or columns that name streams.
         value_column: The column or field to read; "*" reads them all.
         group_column: Cluster each value of this column apart.
@@ -175,10 +178,13 @@ def cluster(
         exclude: Drop the streams with these names or patterns.
         layout: "wide", "long", "transposed" or "files".
         keep_last: Keep the last value of a repeated time, however many there are.
-        time_format: "day-first", "month-first", "ticks", "spreadsheet", an epoch unit or a strptime format.
+        time_format: "day-first", "month-first", "year-first", "instants", "ticks", "spreadsheet", "years",
+            an epoch unit or a strptime format.
         decimal: The decimal mark of numbers in text: "point" or "comma".
         encoding: The encoding of a text file that is not UTF-8.
         table: A workbook's sheet, or the number of one of a text file's tables.
+        header_row: The line or row that holds the columns' names, from 1; 0 if none does.
+        time_zone: The zone of times that are written without one, such as "Europe/Paris".
     """
     given = locals()
     settings: dict[str, Any] = {"horizon": None, **(options.settings() if options else {})}
@@ -222,7 +228,7 @@ def index(
     aggregate: str | None = None,
     fill: int | None = None,
     min_coverage: float | None = None,
-    time_column: str | None = None,
+    time_column: Texts | None = None,
     stream_column: Texts | None = None,
     value_column: str | None = None,
     group_column: str | None = None,
@@ -237,6 +243,8 @@ def index(
     decimal: str | None = None,
     encoding: str | None = None,
     table: str | int | None = None,
+    header_row: int | None = None,
+    time_zone: str | None = None,
 ) -> Store:
     """Summarise streams into a store, which then answers for any horizon without the raw data.
 

@@ -57,7 +57,7 @@ def process_archive(
             yield segments
             del segments
 
-    with archive.read_ahead() as batches:
+    with archive.read_ahead(bucketed=bool(options.resample)) as batches:
         meanwhile()
         job = Job(options, checkpoint)
         job.recipes[ARCHIVE] = archive.recipe

@@ -173,7 +173,7 @@ def _check_resume(arguments: Namespace, given: dict[str, Any], is_live: bool) ->
 def _look_at_archive(inputs: list[str], options: Options, reading: ReadOptions) -> Clock:
     """Most bad input shows in the first batch, before a job is paid for or old results are removed."""
     with open_archive(inputs, reading) as archive:
-        next(archive.batches(), None)
+        next(archive.batches(bool(options.resample)), None)
         return require_clock(archive.clock, None, options)
 
 

@@ -23,6 +23,8 @@ class Notes:
 
 def quoted(text: str) -> str:
     """A user's text, short and with control characters escaped."""
+    # Reading marks the levels of a column's name, and the column that it makes of a file's name.
+    text = text.replace("\x1f", "/").replace("\0file", "the file's name")
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 

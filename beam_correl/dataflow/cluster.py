@@ -93,4 +93,4 @@ class ReadArchive(beam.PTransform):
 
 def _read(_: bytes, inputs: list[str], options: Options, read_options: ReadOptions) -> Iterator[GroupSegment]:
     with open_archive(inputs, read_options) as archive:
-        yield from chain.from_iterable(Feed(options, Segmenter).take(archive.batches()))
+        yield from chain.from_iterable(Feed(options, Segmenter).take(archive.batches(bool(options.resample))))

@@ -24,7 +24,7 @@ from beam_correl.ticks.order import Repeats, in_order, overlapping
 from beam_correl.ticks.segmenter import Segment, Segmenter
 
 _ROWS_PER_BATCH = 200_000
-ROW_COLUMNS = ReadOptions(time_column="time", stream_column=("stream",), value_column="value")
+ROW_COLUMNS = ReadOptions(time_column=("time",), stream_column=("stream",), value_column="value")
 
 # A PCollection has no order, so Beam's timestamps say which of two values is the later.
 _Stamped = tuple[Batch, Ints]
@@ -94,7 +94,7 @@ def _decoded(stamped_rows: list[tuple[Any, int]]) -> Iterator[_Stamped]:
 
 def _segments(element: tuple[Group, Any], options: Options) -> Iterator[GroupSegment]:
     group, stamped = element
-    arrivals, repeats = [one for one in stamped if len(one[0])], Repeats()
+    arrivals, repeats = [one for one in stamped if len(one[0])], Repeats(all_count=bool(options.resample))
     if len({batch.clock for batch, _ in arrivals}) > 1:
         raise InputError(
             "The times are of mixed kinds: some have a zone, or are plain numbers, and others not."

@@ -13,15 +13,17 @@ import numpy as np
 
 from beam_correl.core import Batch, Block, Group, InputError, Notes
 from beam_correl.read.decode import Decoder
-from beam_correl.read.files import find_files
+from beam_correl.read.files import find_files, unzipped
 from beam_correl.read.formats import reading
-from beam_correl.read.formats.table import ColumnReader, RawTable, table_in_memory
+from beam_correl.read.formats.table import ColumnReader, RawTable
+from beam_correl.read.formats.typed import table_in_memory
+from beam_correl.read.gap_codes import suspected_code
 from beam_correl.read.inputs import Inputs, open_files
 from beam_correl.read.layout import MAX_STREAMS, too_many_streams
+from beam_correl.read.number_times import is_invalid
 from beam_correl.read.options import ReadOptions
 from beam_correl.read.recipe import Recipe
 from beam_correl.read.sort import Deferred, Sorter, Spill
-from beam_correl.read.times import is_invalid
 from beam_correl.ticks.order import Repeats
 
 T = TypeVar("T")
@@ -57,20 +59,30 @@ class Archive:
     def notes(self) -> list[str]:
         """What was skipped or settled, in sentences. Complete once `batches` is exhausted."""
         notes = [*self._earlier_notes, *self._inputs.notes.sentences()]
-        if self._repeats.replaced:
+        if self._repeats.shared:
+            notes.append(
+                f"{self._repeats.shared:,} values share their stream and time with another, and all count in "
+                "their buckets. If they are corrections, give `keep_last=True`; if a column tells them apart, "
+                "name it with `stream_column`."
+            )
+        if self._repeats.replaced and self._repeats.all_count:
+            notes.append(f"Dropped {self._repeats.replaced:,} values that another file repeats.")
+        elif self._repeats.replaced:
             notes.append(
                 f"Repeated times: kept each stream's last value, and dropped {self._repeats.replaced:,} "
                 f"earlier, of which {self._repeats.changed:,} differed."
             )
         return notes
 
-    def batches(self) -> Iterator[tuple[Group, Batch]]:
+    def batches(self, bucketed: bool = False) -> Iterator[tuple[Group, Batch]]:
         """Each group's batches in time order, one group after another.
 
         Every time is read before the first batch is given, since the earliest may come last. So are all
         values, except those of wide Parquet. Dense batches are Blocks, and sparse ones Rows.
+        If values are to be `bucketed`, a stream may have several at one time.
         """
-        self._repeats, self.progress = Repeats(), 0.0
+        self._repeats = Repeats(all_count=bucketed and not self._inputs.options.keep_last)
+        self.progress = 0.0
         with closing(Spill()) as spill:
             sorters = self._collect(spill)
             total = sum(sorter.size for sorter in sorters.values())
@@ -78,15 +90,17 @@ class Archive:
                 with reading("the input"):
                     for batch, size in sorters.pop(group).batches(self.clock):
                         self._check_repeats()
+                        if "" not in self._inputs.options.missing and (note := suspected_code(batch)):
+                            self._inputs.notes.add("suspected code", note)
                         self.progress = min(1.0, self.progress + size / total)
                         yield group, batch
                         del batch
         self.progress = 1.0
 
     @contextmanager
-    def read_ahead(self) -> Iterator[Iterator[tuple[Group, Batch]]]:
+    def read_ahead(self, bucketed: bool = False) -> Iterator[Iterator[tuple[Group, Batch]]]:
         """`batches`, read on another thread. Leaving early, as Ctrl-C does, stops it at the next chunk."""
-        with closing(self.batches()) as batches, batches_ahead(batches) as ahead:  # type: ignore[type-var]
+        with closing(self.batches(bucketed)) as batches, batches_ahead(batches) as ahead:  # type: ignore[type-var]
             try:
                 yield ahead
             finally:
@@ -95,14 +109,16 @@ class Archive:
     def _collect(self, spill: Spill) -> dict[Group, Sorter]:
         sorters: dict[Group, Sorter] = defaultdict(lambda: Sorter(spill, self._repeats))
         streams = 0
+        files: dict[str, int] = {}
         for table, decoder in self._inputs.tables():
+            file = files.setdefault(table.name, len(files))
             with reading(table.name):
                 for group, batch in _decoded(table, decoder):
                     if self._is_abandoned:
                         raise CancelledError
                     sorter = sorters[group]
                     streams -= sorter.stream_count
-                    sorter.add(batch)
+                    sorter.add(batch, file)
                     streams += sorter.stream_count
                     if streams > MAX_STREAMS:
                         raise too_many_streams(table.name)
@@ -121,7 +137,7 @@ class Archive:
                 f"{repeats.changed:,} of the first {repeats.values:,} values share their stream and time "
                 f"with a different value, such as {repeats.example}. If columns tell them apart, name each "
                 "with `stream_column` or `group_column`; if their files do, give `layout='files'`. To keep "
-                "the last of each, give `keep_last=True`."
+                "the last of each, give `keep_last=True`; to combine them, `resample`."
             )
 
 
@@ -132,20 +148,22 @@ def open_archive(
     notes = Notes()
     with ExitStack() as cleanup:
         scratch = cache(lambda: cleanup.enter_context(tempfile.TemporaryDirectory(prefix="beam-correl-")))
-        opened = open_files(find_files(inputs, scratch, notes), options, earlier)
+        opened = open_files(unzipped(find_files(inputs, scratch, notes), scratch, notes), options, earlier)
         return Archive(opened, cleanup.pop_all(), notes.sentences())
 
 
 def open_table(table: Any, options: ReadOptions = _DEFAULTS, earlier: Recipe | None = None) -> Archive:
-    """Open a pandas, polars or Arrow table, wide or long."""
+    """Open a pandas, polars or Arrow table, wide or long, or a numpy array."""
     return Archive(Inputs([table_in_memory(table)], options, earlier), ExitStack())
 
 
 def _decoded(table: RawTable, decoder: Decoder) -> Iterator[tuple[Group, Batch | Deferred]]:
     layout = decoder.layout
-    values, times = layout.present(table.columns)[0], decoder.stored(layout.times)
+    values, times = layout.present(table.columns)[0], decoder.stored(layout.time_columns)
     is_plain = (
-        layout.name == "wide" and not (layout.group or layout.unproven) and len(values) == len(layout.values)
+        layout.name == "wide"
+        and not (layout.group or layout.unproven or layout.own_times or decoder.recipe.times.zone)
+        and len(values) == len(layout.values)
     )
     if (
         is_plain

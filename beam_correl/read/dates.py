@@ -1,60 +1,91 @@
 """One date or time as people write it, to nanoseconds since the epoch."""
 
 import re
-from datetime import date
+from datetime import date, timedelta
 from typing import NamedTuple
 
 from beam_correl.core import SECOND
+from beam_correl.read.zones import ABBREVIATIONS
 
 DAY = 86_400 * SECOND
+FIRST_YEAR = 1940  # of the hundred that two digits stand for, unless the dates show otherwise
+TIME_NAMES = (  # of columns, the likeliest first
+    *("time", "timestamp", "datetime", "date_time", "date", "ds", "ts", "tick", "ticks", "step"),
+    *("epoch", "unix", "unixtime", "period", "yyyymm", "yyyymmdd", "time_period"),
+)
 _EPOCH = date(1970, 1, 1).toordinal()
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july"),
     *("august", "september", "october", "november", "december"),
 )
-_TIME_OF_DAY = (
-    r"(?:(?:T|,? +|_)(?P<hour>\d\d?)"
-    r"(?:[:.](?P<minute>\d\d?)(?:[:.](?P<second>\d\d?)(?:[.,](?P<fraction>\d+))?)?)?\s*(?P<half>[AP]M)?"
-    r" *(?P<zone>Z|UTC|GMT|(?:UTC|GMT)?(?P<sign>[+-])(?P<east>\d\d)(?::?(?P<east_minutes>\d\d))?(?: UTC)?)?)?"
+_CLOCK = (
+    r"(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d?)(?:[:.](?P<second>\d\d?)(?:[.,](?P<fraction>\d+))?)?)?"
+    r"\s*(?P<half>[AP]M)? *(?P<zone>(?:UTC|GMT)?(?P<sign>[+-])(?P<east>\d\d?)(?::?(?P<east_minutes>\d\d))?"
+    r"(?: [a-z]{3,4})?|Z|(?-i:[A-Z]{2,4}[TZK])|UTC|GMT)?"
 )
+_TIME_OF_DAY = rf"(?:(?:T|,? +|_| at |(?<=/\d{{4}}):){_CLOCK}(?: ?\(.*\)|\[.*\])?)?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _FORMS = [
     re.compile(form, re.IGNORECASE)
     for form in (
         r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)" + _TIME_OF_DAY,
         r"(?P<one>\d\d?)(?P<mark>[-/.])(?P<two>\d\d?)(?P=mark)(?P<year>\d{4}|\d\d)" + _TIME_OF_DAY,
-        r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)(?=[T ]\d\d?:)" + _TIME_OF_DAY,
-        _WEEKDAY + r"(?P<day>\d\d?)[- ]?(?P<name>[a-z]{3,9})\.?[-, ]*(?P<year>\d{4}|\d\d)" + _TIME_OF_DAY,
+        r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)(?=[T ]\d\d?(?::|$))" + _TIME_OF_DAY,
+        _WEEKDAY + r"(?P<day>\d\d?)[-/ ]?(?P<name>[a-z]{3,9})\.?[-/, ]*(?P<year>\d{4}|\d\d)" + _TIME_OF_DAY,
         _WEEKDAY + r"(?P<name>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})" + _TIME_OF_DAY,
-        r"(?P<year>[12]\d{3})[-/M](?P<month>\d\d?)",
+        _WEEKDAY + r"(?P<name>[a-z]{3}) +(?P<day>\d\d?) " + _CLOCK + r" (?P<year>\d{4})",
+        r"(?P<year>[12]\d{3})-(?P<ordinal>[0-3]\d\d)" + _TIME_OF_DAY,
+        r"(?P<year>[12]\d{3})(?:[-/M]|[- ]M)(?P<month>\d\d?)",
         r"(?P<month>\d\d?)/(?P<year>[12]\d{3})",
-        r"(?P<name>[a-z]{3,9})[- ](?P<year>[12]\d{3})",
+        r"(?P<name>[a-z]{3,9})(?:-| (?=\d{4}))(?P<year>[12]\d{3}|\d\d)",
+        r"(?P<year>[12]\d{3})[- ](?P<name>[a-z]{3,9})",
         r"(?P<year>[12]\d{3})[- ]?Q(?P<quarter>[1-4])",
+        r"Q(?P<quarter>[1-4])[- /](?P<year>[12]\d{3})",
+        r"(?P<year>[12]\d{3})[- ]?W(?P<week>\d\d?)(?:-(?P<weekday>[1-7]))?",
     )
 ]
+_INTERVAL = re.compile(r"(.{6,}?)(?: (?:[-–]|to) |/(?=\d{4}-))\d.{3,}")
 _CLOCK_ALONE = re.compile(r"\d\d?([:.])\d\d(\1\d\d([.,]\d+)?)?\s*([AP]M|Z|[+-]\d\d:?\d\d)?", re.IGNORECASE)
 
 
 class Moment(NamedTuple):
     time: int
     is_zoned: bool
-    extent: int  # of the day, month or quarter that a text without a time of day names; otherwise 1
+    extent: int  # of the day, week, month or quarter that a text without a time of day names; otherwise 1
+    offset: int = 0  # of its wall clock from UTC
+    unknown_zone: str = ""  # an abbreviation such as CST, which was passed over
 
 
-def _fields(text: str) -> dict[str, str] | None:
+def plain(name: str) -> str:
+    """A column's name, for comparison with the usual ones."""
+    return re.sub(r"\W+", "_", name.lower()).strip("_")
+
+
+def is_usual_time(name: str) -> bool:
+    return plain(name) in TIME_NAMES
+
+
+def month_number(name: str) -> int | None:
+    months = (number for number, month in enumerate(_MONTHS, 1) if month.startswith(name.lower()))
+    return next(months, None) if len(name) > 2 else None
+
+
+def date_fields(text: str) -> dict[str, str] | None:
+    """The parts of a date, by name. Of an interval, those of its start."""
     text = text.strip()
     for form in _FORMS:
         if match := form.fullmatch(text):
             fields = match.groupdict("")
-            if name := fields.get("name", "").lower():
-                months = [i for i, month in enumerate(_MONTHS, 1) if month.startswith(name)]
-                return {**fields, "month": str(months[0])} if months else None
+            if "name" in fields:
+                month = month_number(fields["name"])
+                return {**fields, "month": str(month)} if month else None
             return fields
-    return None
+    interval = _INTERVAL.fullmatch(text)
+    return date_fields(interval[1]) if interval else None
 
 
 def is_date(text: str) -> bool:
-    return _fields(text) is not None
+    return date_fields(text) is not None
 
 
 def is_time_of_day(text: str) -> bool:
@@ -63,11 +94,9 @@ def is_time_of_day(text: str) -> bool:
 
 def possible_orders(text: str) -> tuple[str, ...]:
     """For a date such as 01/02/2024, the orders that it may have. For any other text, none."""
-    fields = _fields(text)
+    fields = date_fields(text)
     if not fields or "one" not in fields:
         return ()
-    if fields["mark"] == "-" and len(fields["year"]) == 2:  # the year may come first too
-        return ("day-first", "month-first")
     if int(fields["two"]) > 12:
         return ("month-first",)
     return (
@@ -75,37 +104,52 @@ def possible_orders(text: str) -> tuple[str, ...]:
     )
 
 
-def parse_date(text: str, order: str | None) -> Moment | None:
-    """The moment that `text` names, if it is a valid one. Two-digit years run from 1940 to 2039."""
-    fields = _fields(text)
+def parse_date(text: str, order: str | None, first_year: int = FIRST_YEAR) -> Moment | None:
+    """The moment that `text` names, if it is a valid one."""
+    fields = date_fields(text)
     if fields is None:
         return None
-    if "one" in fields:
+    if "one" in fields and order == "year-first":
+        fields["year"], fields["month"], fields["day"] = fields["one"], fields["two"], fields["year"]
+    elif "one" in fields:
         pair = fields["one"], fields["two"]
         fields["day"], fields["month"] = pair if order == "day-first" else pair[::-1]
     year = int(fields["year"])
-    if len(fields["year"]) == 2:
-        year += 2000 if year < 40 else 1900
-    month = 3 * int(fields["quarter"]) - 2 if "quarter" in fields else int(fields["month"])
     try:
-        start = _midnight(year, month, int(fields.get("day", 1)))
-    except ValueError:
+        day, days = _first_day(
+            first_year + (year - first_year) % 100 if len(fields["year"]) < 3 else year, fields
+        )
+    except (ValueError, OverflowError):
         return None
-    if "day" not in fields:
-        years, month = divmod(month - 1 + (3 if "quarter" in fields else 1), 12)
-        return Moment(start, False, _midnight(year + years, month + 1, 1) - start)
-    if not fields["hour"]:
-        return Moment(start, False, DAY)
+    start = (day.toordinal() - _EPOCH) * DAY
+    if not fields.get("hour"):
+        return Moment(start, False, days * DAY)
     hour, minute, second = (int(fields[name] or 0) for name in ("hour", "minute", "second"))
     if fields["half"] and hour <= 12:
         hour = hour % 12 + 12 * (fields["half"].upper() == "PM")
     if (hour, minute, second) > (24, 0, 0) or minute > 59 or second > 60:
         return None
+    zone = fields["zone"].upper()
+    east = round(60 * ABBREVIATIONS.get(zone, 0))
     if fields["sign"]:
-        minute -= int(fields["sign"] + "1") * (60 * int(fields["east"]) + int(fields["east_minutes"] or 0))
-    nanoseconds = (hour * 3600 + minute * 60 + second) * SECOND + int(fields["fraction"][:9].ljust(9, "0"))
-    return Moment(start + nanoseconds, bool(fields["zone"]), 1)
+        east = int(fields["sign"] + "1") * (60 * int(fields["east"]) + int(fields["east_minutes"] or 0))
+    time = start + (hour * 3600 + minute * 60 + second) * SECOND + int(fields["fraction"][:9].ljust(9, "0"))
+    is_zoned, offset = bool(fields["sign"]) or zone in ABBREVIATIONS, east * 60 * SECOND
+    return Moment(time - offset, is_zoned, 1, offset, "" if is_zoned else zone)
 
 
-def _midnight(year: int, month: int, day: int) -> int:
-    return (date(year, month, day).toordinal() - _EPOCH) * DAY
+def _first_day(year: int, fields: dict[str, str]) -> tuple[date, int]:
+    """Of the period that the fields name, with its number of days. Raises ValueError."""
+    if "week" in fields:
+        weekday = fields["weekday"]
+        return date.fromisocalendar(year, int(fields["week"]), int(weekday or 1)), 1 if weekday else 7
+    if "ordinal" in fields:
+        day = date(year, 1, 1) + timedelta(int(fields["ordinal"]) - 1)
+        if day.year != year:
+            raise ValueError("the year has no such day")
+        return day, 1
+    if "day" in fields:
+        return date(year, int(fields["month"]), int(fields["day"])), 1
+    first = date(year, 3 * int(fields["quarter"]) - 2 if "quarter" in fields else int(fields["month"]), 1)
+    following = (first + timedelta(93 if "quarter" in fields else 31)).replace(day=1)
+    return first, (following - first).days

@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -24,11 +25,15 @@ from beam_correl.core import (
     select,
     tick_starts,
 )
+from beam_correl.read.dates import parse_date
 from beam_correl.read.formats.table import Chunk
+from beam_correl.read.number_times import UNREADABLE, is_invalid
 from beam_correl.read.numbers import is_number
 from beam_correl.read.options import ReadOptions
 from beam_correl.read.recipe import Recipe
-from beam_correl.read.times import UNREADABLE, header_as_times, is_invalid, joined, within
+from beam_correl.read.time_parts import hours_named
+from beam_correl.read.times import header_as_times, within
+from beam_correl.read.zones import RepeatedHour
 from beam_correl.ticks.order import stable_order
 
 _SUMMARIES = {"total", "totals", "grand total", "subtotal", "sum", "average", "mean", "min", "max", "count"}
@@ -47,25 +52,30 @@ class Decoder:
         constants: Mapping[str, str] = {},
         notes: Notes | None = None,
     ) -> None:
-        self.recipe, self.layout, self.numbers = recipe, recipe.layout, recipe.numbers(options)
+        self.recipe, self.layout, self.numbers = recipe, recipe.layout, recipe.numbers(options, notes)
         self._options, self._notes = options, notes or Notes()
-        self._constants = {
+        self.constants = {
             n: text for n, text in constants.items() if n in (*self.layout.times, *self.layout.labels)
         }
-        self._rows_seen = 0
+        self._rows_seen, self._repeated_hour = 0, RepeatedHour()
+        self._side_by_side = [Decoder(one, options, constants, notes) for one in _by_own_times(recipe)]
         self._streams = lru_cache(maxsize=1)(self._named_streams)  # most chunks name the same ones
 
     def stored(self, columns: Sequence[str]) -> list[str]:
         """Those of the columns that the table itself holds."""
-        return [name for name in columns if name not in self._constants]
+        return [name for name in columns if name not in self.constants]
 
     def decode(self, chunk: Chunk) -> Iterator[tuple[Group, Batch]]:
-        chunk = chunk.with_constants(self._constants)
-        return self._by_column(chunk) if self.layout.name == "transposed" else self._by_row(chunk)
+        if self._side_by_side:
+            return (pair for decoder in self._side_by_side for pair in decoder.decode(chunk))
+        chunk = chunk.with_constants(self.constants)
+        if self.layout.name != "transposed":
+            return self._by_row(chunk)
+        return self._by_day(chunk) if self.layout.times else self._by_column(chunk)
 
     def times(self, chunk: Chunk) -> Ints:
         if self.layout.times:
-            return self.recipe.times.read(chunk, self.layout.times)[0]
+            return self.recipe.times.read(chunk, self.layout.times, settle=partial(self._settle, chunk))[0]
         self._rows_seen += len(chunk.table)
         return np.arange(self._rows_seen - len(chunk.table), self._rows_seen)
 
@@ -84,6 +94,14 @@ class Decoder:
         rows = rows[stable_order(codes[rows])]
         for members in filter(len, np.split(rows, tick_starts(codes[rows])[1:])):
             yield groups[codes[members[0]]], members
+
+    def _settle(self, chunk: Chunk, first: Ints, last: Ints) -> Ints:
+        if self.layout.name == "transposed":
+            return first
+        codes, names = (
+            _labels(chunk, self.layout.labels) if self.layout.labels else (np.zeros(len(first), int), ("",))
+        )
+        return self._repeated_hour.settle(first, last, [names[code] for code in codes.tolist()])
 
     def _by_row(self, chunk: Chunk) -> Iterator[tuple[Group, Batch]]:
         layout, times = self.layout, self.times(chunk)
@@ -122,6 +140,20 @@ class Decoder:
             grid = np.broadcast_arrays(times[wanted, None], place[codes[rows]], values[:, rows])
             yield group, self._rows(grid[0].ravel(), grid[1].ravel(), grid[2].ravel(), streams)
 
+    def _by_day(self, chunk: Chunk) -> Iterator[tuple[Group, Batch]]:
+        """A row for each stream and day, with a column for each time of day."""
+        hours = [parse_date(f"1970-01-01 {hour}", None) for hour in hours_named(self.layout.values).values()]
+        offsets = np.array([hour.time if hour else 0 for hour in hours])
+        (codes, keys), days = _labels(chunk, self.layout.keys), self.times(chunk)
+        streams, (place,) = self._streams(keys)
+        values, used = self.numbers.read(chunk, self.layout.values)
+        used &= self._timed(chunk, days, values, used)
+        used &= _named(chunk, codes, keys, values, used, self.layout.keys[0])
+        for group, rows in self.groups(chunk, used, values):
+            grid = np.broadcast_arrays(days[rows] + offsets[:, None], place[codes[rows]], values[:, rows])
+            times, places, cells = (array.ravel() for array in grid)
+            yield group, self._rows(times, np.where(self.in_period(times), places, -1), cells, streams)
+
     def _named_streams(self, keys: Names) -> tuple[Names, Ints]:
         """The wanted streams; and for each value column and key, its stream's place among them, or -1."""
         names = [_joined(key, name) if name else key for name in self.layout.names for key in keys]
@@ -150,7 +182,7 @@ class Decoder:
         if invalid.any():
             for row in np.flatnonzero(invalid & used & _must_be_read(chunk, values)).tolist():
                 cells = chunk.table.slice(row, 1)
-                time = arrow.to_texts(joined(cells, self.layout.times))[0]
+                time = arrow.to_texts(self.recipe.times.column(chunk.holding(cells), self.layout.times))[0]
                 labels = [time, *(arrow.to_texts(cells[name])[0] for name in self.layout.labels)]
                 is_total = not _SUMMARIES.isdisjoint(label.strip().lower() for label in labels)
                 is_summary = times[row] == UNREADABLE and (is_total or re.fullmatch(r"\D+: *", time))
@@ -159,6 +191,17 @@ class Decoder:
                 else:
                     chunk.refuse(row, self.recipe.times.problem(time, int(times[row])))
         return ~invalid
+
+
+def _by_own_times(recipe: Recipe) -> Iterator[Recipe]:
+    """Where series stand side by side, a recipe for each column of times."""
+    layout = recipe.layout
+    for column in dict.fromkeys(layout.own_times):
+        is_own = np.array([owner == column for owner in layout.own_times])
+        values, names = select(layout.values, is_own), select(layout.names, is_own)
+        yield replace(
+            recipe, layout=replace(layout, times=(column,), values=values, names=names, own_times=())
+        )
 
 
 def _must_be_read(chunk: Chunk, values: Floats) -> Flags:

@@ -1,6 +1,6 @@
 """The tables of an archive, each with its recipe."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -8,17 +8,19 @@ from itertools import combinations, islice
 
 import numpy as np
 
-from beam_correl.core import InputError, Ints, Notes, Rows, arrow
+from beam_correl.core import Clock, Group, InputError, Ints, Notes, Rows, arrow
+from beam_correl.read.dates import DAY
 from beam_correl.read.decode import Decoder
 from beam_correl.read.files import File, stream_names
 from beam_correl.read.formats import reading, tables_in
 from beam_correl.read.formats.parquet import Footers
 from beam_correl.read.formats.table import Chunk, RawTable
 from beam_correl.read.layout import FILE
+from beam_correl.read.number_times import is_invalid
 from beam_correl.read.numbers import NumberForm
 from beam_correl.read.options import ReadOptions
 from beam_correl.read.recipe import Recipe, Sniffer
-from beam_correl.read.times import DateOrderError, joined, order_shown_by
+from beam_correl.read.times import DateOrderError
 
 _MAX_FIELDS = 32  # a file with more columns than this is not taken to hold one stream
 
@@ -40,9 +42,17 @@ class Inputs:
         self._folder_keys = {key for (key, _), count in folders.items() if count < len(files)}
         self._folder_keys |= {
             *options.stream_column,
-            *filter(None, [options.group_column, options.time_column]),
+            *options.time_column,
+            *filter(None, [options.group_column]),
         }
+        self._has_read_all_dates = False
         self.recipe = self._first_recipe()
+        if self._date_months_differently():
+            self._sniffer.times = replace(self._sniffer.times, stands_for="months")
+            self.recipe = self._first_recipe()
+            self.notes.add(
+                "months", "Some streams date a month by its start and some by its end. Used the start."
+            )
 
     def tables(
         self, items: Sequence[File | RawTable] | None = None, options: ReadOptions | None = None
@@ -62,6 +72,7 @@ class Inputs:
                 continue
             table = None
             for table in tables_in(item, self.options, self._footers, self.notes):
+                table.is_whole_input = table.is_small and table.delimiter is not None and len(self.items) == 1
                 keys = self._folder_keys.difference(table.columns) if self._folder_keys else ()
                 constants = {key: text for key, text in item.partitions().items() if key in keys}
                 yield table, constants | {FILE: self._file_names[item]}
@@ -74,20 +85,52 @@ class Inputs:
             raise InputError(
                 f"{table.name} has no time column to put it in order. Name it with `time_column`."
             )
+        before = self._sniffer.times
         with suppress(DateOrderError):
-            return self._sniffer.recipe(table, constants)
-        self._sniffer.times = replace(self._sniffer.times, order=order_shown_by(self._every_time())[0])
+            recipe = self._sniffer.recipe(table, constants)
+            lacks_years = recipe.times.lacks_year or (recipe.times.first_year and not self._sniffer.goes_on)
+            if self._has_read_all_dates or not lacks_years:
+                return recipe
+        if not self._has_read_all_dates:  # what the first rows leave open, the whole archive decides
+            self._has_read_all_dates = True
+            self._sniffer.times = before.settled_by(self._every_time(), table.name)
         return self._sniffer.recipe(table, constants)
 
     def _every_time(self) -> Iterator[str]:
-        """As text. Where the first dates may have either the day or the month first, the whole archive decides."""
         for table, constants in self._found(self.items):
             layout = self._sniffer.layout(table, constants)
-            yield from layout.values if layout.name == "transposed" else ()
+            yield from layout.values if layout.name == "transposed" and not layout.times else ()
             with reading(table.name):
                 stored = [name for name in layout.times if name not in constants]
                 for chunk in table.chunks(stored, [], layout.values, NumberForm()) if layout.times else ():
-                    yield from arrow.distinct(joined(chunk.with_constants(constants).table, layout.times))[1]
+                    times = self._sniffer.times.column(chunk.with_constants(constants), layout.times)
+                    yield from arrow.distinct(times)[1]
+
+    def _date_months_differently(self) -> bool:
+        """Whether all streams are monthly, and some are dated at the start of the month and others at its end."""
+        if (
+            self.recipe.clock is not Clock.NAIVE
+            or self.recipe.times.stands_for
+            or not self.recipe.layout.times
+        ):
+            return False
+        if len(self.items) == 1 and self.recipe.layout.name == "wide" and not self.recipe.layout.own_times:
+            return False
+        are_ends: dict[tuple[Group, str], set[bool]] = defaultdict(set)
+        for table, decoder in self.tables(options=replace(self.options, start=None, until=None)):
+            with reading(table.name):
+                times = decoder.times(
+                    _sample(table, decoder, with_values=False).with_constants(decoder.constants)
+                )
+                if not _are_monthly(times[~is_invalid(times)]):
+                    return False
+                for group, batch in decoder.decode(_sample(table, decoder)):
+                    rows = batch.rows()
+                    for code, is_end in set(
+                        zip(rows.codes.tolist(), (_day_of_month(rows.times) > 15).tolist(), strict=True)
+                    ):
+                        are_ends[group, rows.streams[code]].add(is_end)
+        return set(map(frozenset, are_ends.values())) == {frozenset([True]), frozenset([False])}
 
     def _first_recipe(self) -> Recipe:
         """Also checks `start` and `until` against its clock."""
@@ -106,9 +149,15 @@ class Inputs:
         It is judged by the first rows of a few of them, read as if their columns named the streams.
         """
         layout, samples = self.recipe.layout, list[Rows]()
-        if layout.name == "transposed" or layout.group or len(layout.values) > _MAX_FIELDS:
+        if (
+            layout.name == "transposed"
+            or layout.own_times
+            or layout.group
+            or len(layout.values) > _MAX_FIELDS
+        ):
             return False
-        for item in dict.fromkeys([*self.items[:3], self.items[-1]]):
+        firsts = {self._file_names.get(item, ""): item for item in reversed(self.items)}  # type: ignore[arg-type]
+        for item in dict.fromkeys([*self.items[:3], *list(firsts.values())[-3:], self.items[-1]]):
             for table, decoder in islice(
                 self.tables([item], replace(self.options, start=None, until=None)), 1
             ):
@@ -140,9 +189,21 @@ def open_files(files: Sequence[File], options: ReadOptions, earlier: Recipe | No
     return Inputs(files, options, earlier)
 
 
-def _sample(table: RawTable, decoder: Decoder) -> Chunk:
+def _sample(table: RawTable, decoder: Decoder, with_values: bool = True) -> Chunk:
     layout = decoder.layout
-    return table.sample(decoder.stored([*layout.times, *layout.labels, *layout.present(table.columns)[0]]))
+    values = layout.present(table.columns)[0] if with_values else ()
+    return table.sample(decoder.stored([*layout.time_columns, *layout.labels, *values]) or table.columns[:1])
+
+
+def _day_of_month(times: Ints) -> Ints:
+    moments = times.astype("M8[ns]")
+    return (moments - moments.astype("M8[M]")).astype(np.int64) // DAY + 1
+
+
+def _are_monthly(times: Ints) -> bool:
+    """Whether they span months, and are all near a month's start or end, as its first and last working days are."""
+    days = _day_of_month(times := np.unique(times))
+    return len(times) > 2 and bool(((days < 5) | (days > 24)).all()) and times[-1] - times[0] > 50 * DAY
 
 
 def _clash(a: Rows, b: Rows) -> bool:

@@ -8,11 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from beam_correl.core import InputError, Notes, listed, quoted, select
-from beam_correl.read.columns import Columns, Kind, is_unnamed, is_usual_time, levels, plain
-from beam_correl.read.dates import is_date
+from beam_correl.read.columns import Columns, Kind, is_unnamed, levels
+from beam_correl.read.dates import is_date, is_usual_time, plain
 from beam_correl.read.formats.header import counts_up
 from beam_correl.read.formats.table import LEVELS
 from beam_correl.read.options import ReadOptions, matches
+from beam_correl.read.time_parts import hours_named, part_named
 
 MAX_STREAMS = 1_000_000
 FILE = "\0file"  # the constant column that names a stream after its file
@@ -28,7 +29,19 @@ _KEY = re.compile(
     + r"|metric(_name)?|field|measurement|variable|parameter"
 )
 _ANNOTATION = re.compile(
-    r"notes?|comments?|remarks?|description|(obs_)?status|quality|flags?|units?|currency"
+    r"notes?|comments?|remarks?|description|(obs_|conf_)?status|quality|units?|currency"
+    r"|(.*_)?(flags?|qualifiers?|qc)|dataflow|structure(_id)?|freq"
+)
+# Numbers under these names are values, unless they tell apart the rows of one time.
+_NUMBERED_PART = re.compile(
+    r"cpu|core|gpu|node|unit|meter|machine|disk|port|zone|region|(.*_)(no|nr|number|code)"
+)
+_ROW_COUNTER = re.compile(r"|n|nr|rec(ord)?(_?(no|num|number))?|seq(uence)?|sample|scan|line|obs|counter")
+_OTHER_TIME = re.compile(
+    r"elapsed.*|epoch|unix(_?time)?|timestamp|weekday|day_?of_?week|dow|decimal_(date|year)"
+)
+_NUMBERED_TIME = re.compile(
+    r"(d|day|t|time|w|week|month|period|step|y|yr|year|x(?=\d{4}$))[_ ]?(\d+)", re.IGNORECASE
 )
 _CALENDAR_FOLDER = re.compile(r"year|month|week|day|date|dt|hour")
 _INFLUX_BOOKKEEPING = ("result", "table", "_start", "_stop")
@@ -47,18 +60,23 @@ class Layout:
     unproven: tuple[str, ...] = ()  # value columns whose first cells are all gaps, and that may yet hold text
     ignored: tuple[str, ...] = ()  # columns of numbers that are no streams, such as row numbers
     skipped: tuple[str, ...] = ()  # other columns without a role, such as comments
+    own_times: tuple[str, ...] = ()  # for each value column, its column of times, if they have one each
 
     @property
     def labels(self) -> list[str]:
         return list(dict.fromkeys([*self.keys, *filter(None, [self.group])]))
 
+    @property
+    def time_columns(self) -> list[str]:
+        return list(dict.fromkeys([*self.times, *self.own_times]))
+
     @cached_property
     def columns(self) -> frozenset[str]:
-        return frozenset([*self.times, *self.labels, *self.values, *self.ignored])
+        return frozenset([*self.time_columns, *self.labels, *self.values, *self.ignored])
 
     def fits(self, columns: Iterable[str]) -> bool:
         """Whether a table with these columns is more of the same."""
-        needed = {*self.times, *self.labels, *(() if self.name == "wide" else self.values)}
+        needed = {*self.times, *self.own_times, *self.labels, *(() if self.name == "wide" else self.values)}
         given, known = set(columns), self.columns.union(self.skipped, [FILE])
         return bool(self.times) and needed <= given <= known and not given.isdisjoint(self.values)
 
@@ -81,7 +99,7 @@ def with_new_streams(layout: Layout, new: Columns, options: ReadOptions) -> Layo
         for name in new.of(Kind.NUMBER)
         if not is_unnamed(name) and options.keeps(name) and matches(name, (options.value_column or "*",))
     }
-    if not added:
+    if not added or layout.own_times:
         return layout
     named = dict(zip(layout.values, layout.names, strict=True)) | added
     values = tuple(sorted(named, key=named.__getitem__))
@@ -117,16 +135,26 @@ class _Finder:
             dated = self._dated_columns()
             if self.options.layout or (dated and not (times and is_usual_time(times[0]))):
                 return self._transposed(dated)
+        may_be_days = len(times) == 1 and self.options.layout in (None, "files") and len(self.free) < 1500
+        if may_be_days and (hours := hours_named(list(self.free))):
+            return self._transposed(list(hours), times)
         self.times = times or tuple(name for name in self.columns.likely_time() if name in self.free)
         if twice := [name for name in self.times if name in (self.group, *self.given_keys)]:
             raise InputError(f"{self.where}: {listed(twice)} holds the times, so it cannot also hold names.")
+        is_open = not (self.options.time_column or self.options.layout or self.given_keys or self.group)
+        if owners := self.columns.own_times() if is_open else {}:
+            self.times = (next(iter(owners.values())),)
+            self.free = dict.fromkeys(owners, Kind.NUMBER)
         self._take(*self.times)
         self._drop_row_labels()
+        self._drop_bookkeeping()
         if not self.times:
             if self._free(Kind.TEXT) or self.given_keys:
                 raise InputError(
                     f"{self.where} has no column of times that can be recognised among "
-                    f"{listed(self.columns.table.columns)}. Name it with `time_column`."
+                    f"{listed(self.columns.table.columns)}. Name it with `time_column`, or "
+                    "the line of the columns' names with `header_row`. If each row is a stream, give "
+                    "`layout='transposed'`."
                 )
             self.notes.add("no times", f"{self.where} has no time column, so its rows are ticks 0, 1, 2, ...")
         if self.options.layout == "files":
@@ -134,7 +162,8 @@ class _Finder:
         keys = [] if self.options.layout == "wide" else self.given_keys or self._guess_keys()
         if self.options.layout == "long" and not keys:
             raise InputError(f"No column of {self.where} names streams. Give `stream_column`.")
-        return self._finish("long" if keys else "wide", keys)
+        layout = self._finish("long" if keys else "wide", keys)
+        return replace(layout, own_times=tuple(map(owners.__getitem__, layout.values))) if owners else layout
 
     def _take(self, *names: str | None) -> None:
         for name in filter(None, names):
@@ -154,6 +183,35 @@ class _Finder:
                 if self.columns.whole_numbers(name) if is_index else self._only_counts_rows(name):
                     del self.free[name]
 
+    def _drop_bookkeeping(self) -> None:
+        """A logger's count of its records, and the time over again as a year, an hour or an epoch."""
+        columns, chosen = self.columns, self.options.value_column
+        if not self.times:
+            return
+        extra = []
+        for name in (
+            name for name in columns.notable if self.free.get(name) is Kind.NUMBER and name != chosen
+        ):
+            if _ROW_COUNTER.fullmatch(plain(name)):
+                is_extra = len(columns.cells(name)) > 2 and self._only_counts_rows(name)
+            elif part_named(name) in (
+                "year",
+                "quarter",
+                "month",
+                "week",
+                "day of year",
+                "day",
+                "hour",
+                "minute",
+            ):
+                is_extra = len(name) > 2 and bool(columns.whole_numbers(name))
+            else:
+                is_extra = bool(_OTHER_TIME.fullmatch(plain(name))) and columns.follows_time(name)
+            extra += [name] * is_extra
+        if extra and len(extra) < len(self._free(Kind.NUMBER)):
+            self._take(*extra)
+            self._note_skipped(extra, "count the rows or repeat the time")
+
     def _only_counts_rows(self, name: str) -> bool:
         # Ids 1, 2, 3 at one time are streams, not rows, unless something else names the streams.
         has_names = self.given_keys or self._free(Kind.TEXT) or not self.times or not self._repeats([])
@@ -166,21 +224,32 @@ class _Finder:
         if is_date(names[-1]):
             return [name for name in names if is_date(name)]
         numbers = [name for name in names if name.isdecimal()]
-        return numbers if counts_up(numbers) else []
+        if counts_up(numbers):
+            return numbers
+        pattern = re.compile(r"([^\W\d]+) ?(\d+)") if self.options.layout else _NUMBERED_TIME
+        steps = [match for match in map(pattern.fullmatch, names) if match]
+        is_series = len({match[1] for match in steps}) == 1 and counts_up([match[2] for match in steps])
+        has_times = self._free(Kind.DATE) or any(map(is_usual_time, self.columns.notable)) or len(steps) < 8
+        return [match[0] for match in steps] if is_series and (self.options.layout or not has_times) else []
 
-    def _transposed(self, dated: list[str]) -> Layout:
+    def _transposed(self, dated: list[str], days: tuple[str, ...] = ()) -> Layout:
+        """With a column of `days`, the dated columns are named by times of day."""
         if not dated:
             raise InputError(f"`layout='transposed'`: no column of {self.where} is named by a time.")
-        self._take(*dated)
+        self._take(*dated, *days)
         texts = self._free(Kind.TEXT)
         names = [name for name in texts if _WHOLE_NAME.fullmatch(plain(name))][:1]
         is_whole = names and len(set(self.columns.cells(names[0]))) == len(self.columns.cells(names[0]))
         keys = self.given_keys or (names if is_whole else texts) or self._free(Kind.NUMBER)[:1]
+        if days and not self.given_keys:
+            numbered = [name for name in self.free if self._is_numbered_key(name)]
+            keys = [name for name in texts + numbered if not _ANNOTATION.fullmatch(plain(name))]
+            keys = keys if keys and not self.options.layout else [FILE]
         if not keys:
             raise InputError(f"No column of {self.where} names its rows. Give `stream_column`.")
         self._take(*keys)
         self._note_skipped([name for name in self.free if not is_unnamed(name)], "are not times")
-        return Layout("transposed", (), tuple(keys), self.group, tuple(dated), ("",))
+        return Layout("transposed", days, tuple(keys), self.group, tuple(dated), ("",))
 
     def _repeats(self, keys: list[str]) -> float:
         """The share of the first rows that repeat another's time and keys."""
@@ -199,6 +268,16 @@ class _Finder:
             if name not in (self.group, FILE, *self.times)
             and not (_CALENDAR_FOLDER.fullmatch(plain(name)) or is_date(text))
         ]
+        parts = [
+            name for name in columns.notable if self.free.get(name) is Kind.NUMBER and name not in numbered
+        ]
+        parts = [
+            name for name in parts if _NUMBERED_PART.fullmatch(plain(name)) and self._tells_apart(name, texts)
+        ]
+        numbered += parts[:1]
+        if parts and columns.table.is_whole_input:  # a host that is the same in every row adds nothing
+            texts = [name for name in texts if len(set(columns.cells(name))) > 1]
+        texts += parts[:1]
         if not (texts or folders):
             return []
         texts = [name for name in texts if not _VALUE.fullmatch(plain(name))]
@@ -208,6 +287,9 @@ class _Finder:
         for name in texts:
             if name not in keys and self._repeats(keys) > max(0.2, 2 * self._repeats([*keys, name])):
                 keys = [other for other in texts if other in keys or other == name]
+        for name in [name for name in keys if name not in known]:
+            if self._describes_rows(name, others := [other for other in keys if other != name]):
+                keys = others
         keys = keys or [name for name in texts if plain(name) in ("unit", "currency")]
         keys = [name for name in folders if not keys or _KEY.fullmatch(plain(name))] + keys
 
@@ -225,9 +307,38 @@ class _Finder:
                 if plain(name).endswith("id"):
                     self.free[name] = Kind.TEXT
             return []
+        if len(keys) == 1 and keys[0] not in known + folders and self._changes_with_every_row(keys[0]):
+            raise InputError(
+                f"Column {quoted(keys[0])} of {self.where} changes with every row, so it cannot name streams. "
+                "If it is the time, give `time_column`; to pass over it, `layout='wide'` or `layout='files'`."
+            )
         if len(keys) > 1:
             self.notes.add("keys", f"Streams are named by {listed(keys)}; `stream_column` chooses others.")
         return keys
+
+    def _tells_apart(self, name: str, texts: list[str]) -> bool:
+        is_label = self.columns.whole_numbers(name) and self.columns.has_few_values(name)
+        return bool(is_label) and self._repeats(texts) > 0.3 and self._repeats([*texts, name]) < 0.02
+
+    def _describes_rows(self, name: str, others: list[str]) -> bool:
+        """Whether a column of text, such as a flag, changes within streams that the others tell apart without it."""
+        cells = self.columns.cells(name)
+        if len(cells) < 20 or self._repeats(others) > self._repeats([*others, name]):
+            return False
+        streams = list(zip(*map(self.columns.cells, others), strict=True)) or [()] * len(cells)
+        if len(set(zip(streams, cells, strict=True))) == len(set(streams)):
+            return False
+        # Streams on their own clocks never repeat a time either, so that alone is no proof.
+        is_unique = others and self._changes_with_every_row(name)
+        return bool(is_unique) or 2 * cells.count("") > len(cells) or self._repeats([]) > 0.3
+
+    def _changes_with_every_row(self, name: str) -> bool:
+        cells = self.columns.cells(name)
+        return (
+            self.columns.table.is_small
+            and len(set(cells)) > max(20, 0.9 * len(cells))
+            and self._repeats([]) < 0.1
+        )
 
     def _is_numbered_key(self, name: str) -> bool:
         """Whether a column of numbers, such as sensor_id, names streams."""
@@ -306,7 +417,7 @@ class _Finder:
                     "one with `value_column`, or read them all with `value_column='*'`. If each of these "
                     "columns is one stream, give `layout='wide'`."
                 )
-        return {name: name if len(chosen) > 1 else "" for name in chosen}
+        return {name: "/".join(levels(name)) if len(chosen) > 1 else "" for name in chosen}
 
     def _matching(self, pattern: str, numbers: list[str]) -> list[str]:
         found = [pattern] if pattern in self.free else [name for name in numbers if matches(name, (pattern,))]

@@ -67,7 +67,7 @@ class MessageReader:
 
     def adopt(self, recipe: Recipe) -> None:
         if recipe.given is None:  # format 1 kept only what the options did not say
-            pattern = TimeForm.given(self._options.time_format).pattern
+            pattern = TimeForm.given(self._options).pattern
             recipe = replace(
                 recipe, times=replace(recipe.times, pattern=pattern), decimal=self._options.decimal
             )

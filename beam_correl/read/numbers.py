@@ -4,23 +4,28 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
-from beam_correl.core import Flags, Floats, arrow, quoted
+from beam_correl.core import Flags, Floats, InputError, Notes, arrow, listed, quoted
 from beam_correl.read.formats.table import Chunk
 from beam_correl.read.options import DoubtError
+from beam_correl.read.units import split_suffix, unit_of
 
 MISSING = (
     *("", ".", "..", "...", "-", "--", "–", "—", "?", ":", "\\N", "NA", "N/A", "N.A.", "<NA>", "ND", "NaN"),
     *("-NaN", "NaT", "NULL", "None", "nil", "undefined", "missing", "#N/A", "#N/A N/A", "#NA", "#DIV/0!"),
     *("#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "Inf", "+Inf", "-Inf", "Infinity", "-Infinity", "∞"),
+    *("unavailable", "unknown", "no data", "n/e", "(NA)", "#VALUE", "NoData"),
 )
 _MISSING = frozenset(text.lower() for text in MISSING)
 _ENOUGH_VOTES = 100
+_FLAGGED_GAP = re.compile(r": [a-z]{1,3}")
+_BOUND = re.compile(r"[<>≤≥]=? ?[\d.,]+ ?%?")  # <0.5 says only that the value was too small to measure
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,])\d{3}")
 
 
 def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -52,6 +57,21 @@ def is_number(text: str) -> bool:
     return any(parse_number(text, mark) is not None for mark in _PATTERNS)
 
 
+def is_quantity(text: str) -> bool:
+    """Whether it is a number with something after it, such as 21.5 °C."""
+    return (parts := split_suffix(text)) is not None and is_number(parts[0])
+
+
+def shared_suffix(cells: Iterable[str]) -> str | None:
+    """A unit that is not among the known ones, if every cell has it."""
+    suffix = None
+    for parts in map(split_suffix, cells):
+        if parts is None or unit_of(parts[1]) or suffix not in (None, parts[1]):
+            return None
+        suffix = parts[1]
+    return suffix
+
+
 def is_missing(text: str) -> bool:
     return text.strip().lower() in _MISSING
 
@@ -63,6 +83,10 @@ class NumberForm:
     mark: str | None = None
     missing: tuple[str, ...] = ()  # the user's own spellings of a gap
     doubts_points: bool = False  # among semicolons, 1.234 is as unclear as 1,234 is anywhere
+    gap_codes: tuple[float, ...] = ()
+    units: tuple[str, ...] = ()  # besides the known ones
+    has_unit_per_column: bool = False  # as it has where a column is one stream
+    notes: Notes = field(default_factory=Notes, compare=False)
 
     @cached_property
     def spellings(self) -> list[str]:
@@ -73,29 +97,39 @@ class NumberForm:
         return _MISSING | {text.strip().lower() for text in self.missing}
 
     @cached_property
-    def _sentinels(self) -> set[float]:
+    def sentinels(self) -> set[float]:
         parsed = (parse_number(text, "comma" if "," in text else "point") for text in self.missing)
         numbers = [number for number in parsed if number is not None]
         with np.errstate(over="ignore"):  # a float32 column holds the sentinel rounded
             return {*numbers, *np.array(numbers, np.float32).tolist()}
 
     def is_gap(self, text: str) -> bool:
-        return text.strip().lower() in self._gaps
+        text = text.strip().lower()
+        return text in self._gaps or (
+            text[0] in ":<>≤≥" and bool(_FLAGGED_GAP.fullmatch(text) or _BOUND.fullmatch(text))
+        )
 
-    def mark_shown_by(self, cells: Iterable[str], where: str, otherwise: str | None = None) -> str | None:
+    def mark_shown_by(
+        self, columns: Iterable[Sequence[str]], where: str, otherwise: str | None = None
+    ) -> str | None:
         """The decimal mark, by a vote of the cells that can be read in only one way."""
         if self.mark:
             return self.mark
-        votes, doubtful = dict.fromkeys(_PATTERNS, 0), None
-        for cell in cells:
-            if ("," in cell or "." in cell) and not self.is_gap(cell):
-                marks = [mark for mark in _PATTERNS if parse_number(cell, mark) is not None]
-                if len(marks) == 1:
-                    votes[marks[0]] += 1
-                    if votes[marks[0]] == _ENOUGH_VOTES:
-                        break
-                elif marks and (self.doubts_points or "," in cell):
-                    doubtful = doubtful or cell
+        votes, doubtful, grouped = dict.fromkeys(_PATTERNS, 0), None, None
+        for cells in columns:
+            for cell in cells:
+                if ("," in cell or "." in cell) and not self.is_gap(cell):
+                    digits = (split_suffix(cell) or [cell])[0]
+                    marks = [mark for mark in _PATTERNS if parse_number(digits, mark) is not None]
+                    if len(marks) == 1:
+                        votes[marks[0]] += 1
+                        if votes[marks[0]] == _ENOUGH_VOTES:
+                            return marks[0]
+                    elif marks and (self.doubts_points or "," in cell):
+                        doubtful = doubtful or cell
+            grouped = grouped or _mark_shown_by_thousands(cells)
+        if grouped and not any(votes.values()):
+            return grouped
         if any(votes.values()):
             return max(votes, key=votes.__getitem__)
         if doubtful and not otherwise:
@@ -118,8 +152,10 @@ class NumberForm:
                 first += len(batch)
         except (pa.ArrowTypeError, pa.ArrowNotImplementedError):  # some column is not plainly numeric
             self._read_mixed(chunk.holding(table), values, is_read)
-        for sentinel in self._sentinels:
+        for sentinel in self.sentinels:
             values[values == sentinel] = np.nan
+        for code in self.gap_codes:
+            values[values == code] = np.nan
         return values, is_read
 
     def _read_mixed(self, chunk: Chunk, values: Floats, is_read: Flags) -> None:
@@ -129,10 +165,23 @@ class NumberForm:
                 values[i] = arrow.numbers(column.cast(pa.float64(), safe=False))
             else:
                 spelled[i] = arrow.distinct(column)
-        cells = (text for _, texts in spelled.values() for text in texts)
-        mark = self.mark or self.mark_shown_by(cells, chunk.place(0)) or "point"
+        mark = (
+            self.mark
+            or self.mark_shown_by((texts for _, texts in spelled.values()), chunk.place(0))
+            or "point"
+        )
         for i, (codes, texts) in spelled.items():
             numbers = [math.nan if self.is_gap(text) else parse_number(text, mark) for text in texts]
+            if bound := next(filter(_BOUND.fullmatch, texts), None):
+                self.notes.add(
+                    "bounds", f"Read values that are only bounds, such as {quoted(bound)}, as gaps."
+                )
+            units = self._read_suffixed(texts, numbers, mark) if None in numbers else []
+            if len(units) > 1 and self.has_unit_per_column:
+                raise InputError(
+                    f"{chunk.place(0)}: from here on, column {quoted(chunk.table.column_names[i])} mixes the "
+                    f"units {listed(units)}. Convert them, or drop the column with `exclude`."
+                )
             for row in np.flatnonzero(np.array([number is None for number in numbers])[codes]).tolist():
                 is_read[row] = False
                 chunk.refuse(
@@ -141,3 +190,25 @@ class NumberForm:
                     "number. If it means a gap, give it to `missing`; to drop the column, use `exclude`.",
                 )
             values[i] = np.array(numbers, float)[codes]
+
+    def _read_suffixed(self, texts: list[str], numbers: list[float | None], mark: str) -> list[str]:
+        """Fill in those of the numbers that have a unit, a multiplier or a flag. Gives the units."""
+        units = set()
+        for i, text in enumerate(texts):
+            if numbers[i] is None and (parts := split_suffix(text)):
+                unit = (parts[1], 1) if parts[1] in self.units else unit_of(parts[1])
+                if unit and (number := parse_number(parts[0], mark)) is not None:
+                    numbers[i] = number * unit[1]
+                    units.add(unit[0])
+        return sorted(units - {""})
+
+
+def _mark_shown_by_thousands(cells: Sequence[str]) -> str | None:
+    """Among 987, 1.020 and 1.104, and never 1.02 or 987.000, the point groups thousands."""
+    grouped = [match for match in map(_GROUPED.fullmatch, cells) if match]
+    small = {cell for cell in cells if re.fullmatch(r"-?[1-9]\d{1,2}", cell)} if grouped else set()
+    if len(small) < 3 or not (len(set(cells) - small) > 30 or any(match[0][-1] == "0" for match in grouped)):
+        return None
+    if len({match[1] for match in grouped}) > 1 or any(re.search(r"\d{4}", cell) for cell in cells):
+        return None
+    return {".": "comma", ",": "point"}[grouped[0][1]]

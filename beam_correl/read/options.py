@@ -6,9 +6,10 @@ from typing import Any
 
 from beam_correl.core import InputError
 from beam_correl.core.options import option
+from beam_correl.read.zones import find_zone
 
-DATE_ORDERS = ("day-first", "month-first")
-NUMBER_FORMATS = ("ticks", "spreadsheet", "s", "ms", "us", "ns")
+DATE_ORDERS = ("day-first", "month-first", "year-first")
+NUMBER_FORMATS = ("ticks", "spreadsheet", "years", "s", "ms", "us", "ns")
 
 
 class DoubtError(InputError):
@@ -19,7 +20,9 @@ class DoubtError(InputError):
 class ReadOptions:
     """How to read an input. Everything left out is worked out from the input itself."""
 
-    time_column: str | None = option(None, metavar="C", help="the column of times")
+    time_column: tuple[str, ...] = option(
+        (), metavar="C", help="the column of times; repeat it for a time in several columns"
+    )
     stream_column: tuple[str, ...] = option(
         (), metavar="C", help="a column that names streams; may be repeated"
     )
@@ -45,12 +48,19 @@ class ReadOptions:
     time_format: str | None = option(
         None,
         metavar="FORMAT",
-        help="day-first, month-first, ticks, spreadsheet, an epoch unit (s, ms, us, ns) or a strptime format",
+        help="day-first, month-first, year-first, instants, ticks, spreadsheet, years, "
+        "an epoch unit (s, ms, us, ns) or a strptime format",
     )
     decimal: str | None = option(None, metavar="MARK", help="the decimal mark: point or comma")
     encoding: str | None = option(None, metavar="NAME", help="the encoding of text that is not UTF-8")
     table: str | None = option(
         None, metavar="WHICH", help="a workbook's sheet, or the number of one of a text file's tables"
+    )
+    header_row: str | None = option(
+        None, metavar="N", help="the line or row that holds the columns' names, from 1; 0 if none does"
+    )
+    time_zone: str | None = option(
+        None, metavar="ZONE", help="the zone of times that are written without one, such as Europe/Paris"
     )
 
     def __post_init__(self) -> None:
@@ -65,7 +75,17 @@ class ReadOptions:
         _check("`decimal`", self.decimal, ("point", "comma"))
         _check("`layout`", self.layout, ("wide", "long", "transposed", "files"))
         if "%" not in (self.time_format or ""):
-            _check("`time_format`", self.time_format, (*DATE_ORDERS, *NUMBER_FORMATS, "a strptime format"))
+            _check(
+                "`time_format`",
+                self.time_format,
+                (*DATE_ORDERS, "instants", *NUMBER_FORMATS, "a strptime format"),
+            )
+        if not (self.header_row or "0").isdecimal():
+            raise InputError(
+                f"`header_row` {self.header_row!r} is not a line's number, from 1, or 0 for none."
+            )
+        if self.time_zone:
+            find_zone(self.time_zone)
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError:

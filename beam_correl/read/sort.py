@@ -94,7 +94,7 @@ class Sorter:
 
     def __init__(self, spill: Spill, repeats: Repeats) -> None:
         self._spill, self._repeats = spill, repeats
-        self._waiting: list[Deferred | SortedRows] = []
+        self._waiting: list[tuple[Deferred | SortedRows, int]] = []  # each with the number of its file
         self._codes: dict[str, int] = {}  # of the streams in `SortedRows`, in order of appearance
         self._streams: Names = ()  # the same, sorted
         self._places = np.empty(0, np.intp)  # of each code among those
@@ -104,20 +104,20 @@ class Sorter:
     def stream_count(self) -> int:
         return len(self._codes)
 
-    def add(self, batch: Batch | Deferred) -> None:
+    def add(self, batch: Batch | Deferred, file: int) -> None:
         if not isinstance(batch, Deferred) and not (len(batch) and batch.streams):
             return
         kept = self._spill.defer(batch) if isinstance(batch, Block) else batch
-        self._waiting.append(self._sorted(kept) if isinstance(kept, Rows) else kept)
-        self.size += self._waiting[-1].size
+        self._waiting.append((self._sorted(kept) if isinstance(kept, Rows) else kept, file))
+        self.size += self._waiting[-1][0].size
 
     def batches(self, clock: Clock) -> Iterator[tuple[Batch, float]]:
         """Each batch, with how much of `size` it accounts for."""
-        for together in overlapping(self._waiting, lambda one: (one.first, one.last)):
+        for together in overlapping(self._waiting, lambda pair: (pair[0].first, pair[0].last)):
             runs = []
-            for one in together:
+            for one, file in together:
                 if isinstance(one, SortedRows):
-                    runs.append(one)
+                    runs.append((one, file))
                     continue
                 block = one.load()
                 if len(together) == 1 and len(np.unique(block.times)) == len(block):
@@ -125,13 +125,13 @@ class Sorter:
                 else:
                     step = max(1, BATCH_VALUES // len(block.streams))
                     some = (block.ticks(slice(at, at + step)).rows() for at in range(0, len(block), step))
-                    runs += map(self._sorted, filter(len, some))
+                    runs += [(self._sorted(rows), file) for rows in some if len(rows)]
                 del block
-            scale = sum(one.size for one in together) / max(1, sum(run.size for run in runs))
-            for times, codes, values in _stretches(runs):
+            scale = sum(one.size for one, _ in together) / max(1, sum(run.size for run, _ in runs))
+            for times, codes, values, files in _stretches(runs, self._repeats.all_count):
                 self._sort_streams()
                 rows = Rows(times, self._places[codes], values, self._streams, clock)
-                yield in_order([rows], self._repeats) or rows, scale * len(rows)
+                yield in_order([rows], self._repeats, files=files) or rows, scale * len(rows)
 
     def _sorted(self, rows: Rows) -> SortedRows:
         few_rows = len(rows) < len(rows.streams)
@@ -146,16 +146,25 @@ class Sorter:
             self._places = positions(list(self._codes), self._streams)
 
 
-def _stretches(runs: list[SortedRows]) -> Iterator[tuple[Ints, Ints, Floats]]:
+def _stretches(
+    numbered: list[tuple[SortedRows, int]], with_files: bool
+) -> Iterator[tuple[Ints, Ints, Floats, Ints | None]]:
     """The runs' rows, in stretches of time that hold about BATCH_VALUES each."""
-    if not runs:
+    if not numbered:
         return
+    runs, files = [run for run, _ in numbered], np.array([file for _, file in numbered], np.int32)
     fences = np.sort(np.concatenate([run.fences for run in runs]))
     step = max(1, BATCH_VALUES // FENCE_ROWS)
     firsts, lasts = np.array([(run.first, run.last) for run in runs]).T
     done = int(firsts.min()) - 1
     for end in np.unique(np.append(fences[step::step], lasts.max())).tolist():
-        taken = [runs[i].take_through(end) for i in np.flatnonzero((firsts <= end) & (lasts > done))]
+        reached = np.flatnonzero((firsts <= end) & (lasts > done))
+        taken = [runs[i].take_through(end) for i in reached]
         times, codes, values = (np.concatenate(arrays) for arrays in zip(*taken, strict=True))
         done = end
-        yield times, codes, values
+        yield (
+            times,
+            codes,
+            values,
+            files[reached].repeat([len(some[0]) for some in taken]) if with_files else None,
+        )

@@ -88,9 +88,12 @@ KINDS = {
     "text_form": ("live.source:TextForm", "is_json dialect head"),
     "messages": ("read.messages:Messages", "texts lane dialect"),
     # Recipes
-    "recipe": ("read.recipe:Recipe", "layout times decimal delimiter given"),
-    "layout": ("read.layout:Layout", "name times keys group values names unproven ignored skipped"),
-    "time_form": ("read.times:TimeForm", "clock order numbers pattern"),
+    "recipe": ("read.recipe:Recipe", "layout times decimal delimiter given gap_codes units"),
+    "layout": ("read.layout:Layout", "name times keys group values names unproven ignored skipped own_times"),
+    "time_form": (
+        "read.times:TimeForm",
+        "clock order numbers pattern zone is_literal first_year year_start digits periods stands_for",
+    ),
     "dialect": ("read.formats.delimited:Dialect", "delimiter columns least_width header_rows"),
     # On a runner
     "action": ("dataflow.fold:Action", ""),

@@ -1,6 +1,7 @@
 """The one rule for order and repeats.
 
 Values go in order of time. Of several for one stream and time, the last to arrive counts. A gap replaces nothing.
+Where values go into buckets, they all count instead, less those that another file repeats.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -9,7 +10,19 @@ from typing import TypeVar
 
 import numpy as np
 
-from beam_correl.core import Batch, Block, InputError, Ints, Rows, concatenate, join_rows, quoted, tick_starts
+from beam_correl.core import (
+    Batch,
+    Block,
+    Flags,
+    Floats,
+    InputError,
+    Ints,
+    Rows,
+    concatenate,
+    join_rows,
+    quoted,
+    tick_starts,
+)
 
 T = TypeVar("T")
 
@@ -24,14 +37,20 @@ class Repeats:
     replaced: int = 0
     changed: int = 0  # replaced by a different value
     example: str = ""  # where one of those was
+    all_count: bool = False  # as they do where they go into buckets
+    shared: int = 0  # then, the values that count beside another of their stream and time
 
 
 def in_order(
-    arrivals: Sequence[Batch], repeats: Repeats | None = None, stamps: Sequence[Ints] | None = None
+    arrivals: Sequence[Batch],
+    repeats: Repeats | None = None,
+    stamps: Sequence[Ints] | None = None,
+    files: Ints | None = None,
 ) -> Batch | None:
     """One batch of whole ticks in time order, or None if there is nothing in `arrivals`.
 
-    Where their order means nothing, `stamps` says when each of their rows or ticks arrived.
+    Where their order means nothing, `stamps` says when each of their rows or ticks arrived. Otherwise `files`
+    may number the file of each of their rows.
     """
     repeats = repeats or Repeats()
     if not any(map(len, arrivals)):
@@ -45,7 +64,7 @@ def in_order(
             return concatenate([block for block in blocks if len(block)]).ticks(order)
     rows = join_rows([batch.rows() for batch in arrivals]).compact()
     if stamps is None:
-        return _settled(rows, repeats, None)
+        return _settled(rows, repeats, None, files)
     arrived = np.concatenate([_per_value(*pair) for pair in zip(arrivals, stamps, strict=True)])
     order = stable_order(arrived)
     return _settled(rows.ticks(order), repeats, arrived[order])
@@ -55,7 +74,7 @@ def _per_value(batch: Batch, stamps: Ints) -> Ints:
     return stamps if isinstance(batch, Rows) else stamps.repeat(np.isfinite(batch.values).sum(axis=0))
 
 
-def _settled(rows: Rows, repeats: Repeats, arrived: Ints | None) -> Batch | None:
+def _settled(rows: Rows, repeats: Repeats, arrived: Ints | None, files: Ints | None = None) -> Batch | None:
     if not len(rows):
         return None
     streams, starts = rows.streams, tick_starts(rows.times)
@@ -73,6 +92,13 @@ def _settled(rows: Rows, repeats: Repeats, arrived: Ints | None) -> Batch | None
     order = stable_order(cells)
     rows = rows.ticks(order)
     last = np.append(tick_starts(cells[order])[1:], len(rows)) - 1
+    if repeats.all_count:
+        counts = (
+            np.ones(len(rows), bool) if files is None else ~_copies(cells[order], rows.values, files[order])
+        )
+        repeats.replaced += len(rows) - int(counts.sum())
+        repeats.shared += int(counts.sum()) - len(last)
+        return rows.ticks(counts)
     winner = np.repeat(last, np.diff(last, prepend=-1))
     is_changed = rows.values != rows.values[winner]
     if arrived is not None and (is_tied := is_changed & (arrived[order] == arrived[order][winner])).any():
@@ -85,6 +111,23 @@ def _settled(rows: Rows, repeats: Repeats, arrived: Ints | None) -> Batch | None
     if is_changed.any() and not repeats.example:
         repeats.example = _where(rows, int(is_changed.argmax()))
     return rows.ticks(last)
+
+
+def _copies(cells: Ints, values: Floats, files: Ints) -> Flags:
+    """Which values a later file has too. Two equal sales in one second, exported twice, are still two."""
+    is_copy = np.zeros(len(cells), bool)
+    if ((cells[1:] != cells[:-1]) | (files[1:] == files[:-1])).all():
+        return is_copy
+    order = np.lexsort((files, values, cells))
+    is_new = np.append(True, (np.diff(cells[order]) != 0) | (np.diff(values[order]) != 0))
+    starts = np.flatnonzero(is_new | np.append(True, np.diff(files[order]) != 0))
+    occurrence = np.arange(len(cells)) - np.repeat(
+        starts, np.diff(starts, append=len(cells))
+    )  # within its file
+    keys = is_new.cumsum() * (occurrence.max() + 1) + occurrence
+    by_key = np.argsort(keys, kind="stable")
+    is_copy[order[by_key[:-1]]] = np.diff(keys[by_key]) == 0
+    return is_copy
 
 
 def _where(rows: Rows, row: int) -> str:

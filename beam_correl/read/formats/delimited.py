@@ -11,16 +11,18 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import count, islice
+from itertools import islice, pairwise
 
 import pyarrow as pa
 import pyarrow.csv
 
-from beam_correl.core import InputError, Notes, arrow, quoted
+from beam_correl.core import InputError, Notes, arrow, listed, quoted
+from beam_correl.read.dates import is_date, is_time_of_day
 from beam_correl.read.formats.header import (
     Row,
     filled,
     find_header,
+    given_header,
     is_comment,
     is_data,
     is_datum,
@@ -29,20 +31,26 @@ from beam_correl.read.formats.header import (
 )
 from beam_correl.read.formats.lines import BLOCK_BYTES, LineReader, Lines
 from beam_correl.read.formats.table import SAMPLE_ROWS, Chunk, NumberHints, RawTable
+from beam_correl.read.numbers import is_number
 
 _HEAD_BYTES = 2**18
 _HEAD_LINES = 12
 _ROW_BY_ROW_CELLS = 500_000
+_INFLUX_ERROR = ["error", "reference"]
 _LABELS = pa.dictionary(pa.int32(), pa.string())
 
 
-def read_delimited(reader: LineReader, which: str | None, notes: Notes) -> Iterator[RawTable]:
+def read_delimited(
+    reader: LineReader, which: str | None, notes: Notes, header_row: str | None = None
+) -> Iterator[RawTable]:
     """One of the file's tables; or all of them from InfluxDB, which starts a table for each set of tags."""
     if which and not (which.isdecimal() and int(which) > 0):
         raise InputError(f"{reader.name} has no sheets: `table` takes the number of a table, from 1.")
     wanted = int(which or 1)
-    for number in count(1):
-        table = DelimitedTable.find(reader, notes)
+    number = 1
+    while True:
+        table = DelimitedTable.find(reader, notes, header_row)
+        header_row = None
         if table is None:
             break
         is_influx = not which and is_influx_header(table.columns)
@@ -53,6 +61,9 @@ def read_delimited(reader: LineReader, which: str | None, notes: Notes) -> Itera
                 pass
         if table.next_table is None:
             break
+        if table.goes_on:
+            notes.add("columns", f"The columns of {reader.name} change at line {table.next_table}.")
+            continue
         if number == wanted and not is_influx:
             if not which:
                 notes.add(
@@ -61,6 +72,7 @@ def read_delimited(reader: LineReader, which: str | None, notes: Notes) -> Itera
                     "Read the first; `table=2` reads the next.",
                 )
             return
+        number += 1
     if number < wanted:
         raise InputError(f"`table` {which}: {reader.name} has only {number}.")
 
@@ -75,17 +87,38 @@ class Dialect:
     header_rows: tuple[tuple[str, ...], ...] = ()
 
     @classmethod
-    def find(cls, text: str, first: int, name: str) -> tuple["Dialect | None", list[tuple[int, Row]], int]:
+    def find(
+        cls, text: str, first: int, name: str, header_row: str | None = None, notes: Notes | None = None
+    ) -> tuple["Dialect | None", list[tuple[int, Row]], int]:
         """From a table's first lines. Also gives those as numbered rows, and the index of the first with data."""
         delimiter = _find_delimiter(text)
         numbered = list(_split(text, first, delimiter, name))
-        header = find_header([row for _, row in numbered])
+        rows = [row for _, row in numbered]
+        if header_row is None:
+            header = find_header(rows)
+        else:
+            header = given_header(rows, sum(line <= int(header_row) for line, _ in numbered) - 1)
         if header is None or header.start == len(numbered):
             return None, numbered, 0
         names, body, above = list(header.names), numbered[header.start :][:20], numbered[header.start - 1][1]
         widths, lengths = [len(row) for _, row in body if is_data(row)], {len(tidy(row)) for _, row in body}
         if lengths == {len(names) + 1} and len(above) == len(names) and '"' in text[:1]:
             names.insert(0, "")  # R quotes its header, and leaves out the cell above its row names
+        elif delimiter == " " and lengths == {len(names) + 1} and is_time_of_day(body[0][1][1]):
+            names[:1] = ["date", "time"]  # one name stands above both
+        if header.rival is not None and notes:
+            notes.add(
+                "header",
+                f"Took {listed(names, 3)} for the names of the columns of {name}. If they are in line "
+                f"{numbered[header.rival][0]}, give `header_row={numbered[header.rival][0]}`.",
+            )
+        elif header.rows and all(map(str.isdecimal, header.rows[0])) and header_row is None and notes:
+            notes.add(
+                "header", f"Took the first row of {name} for its header. If it is data, give `header_row=0`."
+            )
+        # Series that stand side by side may each have a column called Date.
+        for i, cell in enumerate(body[0][1][: len(names)] if len(set(names)) < len(names) else ()):
+            names[i] = "" if names[i] in names[:i] and is_date(cell) else names[i]
         if len(above) > len(names) or max(lengths) <= len(names):
             names += [""] * (min(widths, default=0) - len(names))
         columns = tuple(name or f"column {i}" for i, name in enumerate(names, 1))
@@ -109,6 +142,10 @@ class Dialect:
     def parse(self, data: bytes, types: dict[str, pa.DataType], numbers: NumberHints) -> pa.Table | None:
         """Whole lines as a typed table, if they hold nothing but plain rows."""
         has_quotes = b'"' in data
+        if self.delimiter == " ":  # a run of spaces is one separator
+            if has_quotes:
+                return None
+            data = b"\n".join(b" ".join(line.split()) for line in data.splitlines())
         # Numbered columns, as in "year,1,2,3", let a second header pass for data.
         hides_header = any(is_data(list(row)) for row in self.header_rows)
         if (has_quotes and data.count(b'"') % 2) or (
@@ -168,25 +205,31 @@ class DelimitedTable(RawTable):
         self._between: list[tuple[int, Row]] = []  # lines without data since the last row that had some
         self._head: list[tuple[int, Row]] = []
         self.next_table: int | None = None
+        self.goes_on = False  # whether that is this table still, under a header that has changed
 
     @classmethod
-    def find(cls, reader: LineReader, notes: Notes) -> "DelimitedTable | None":
+    def find(cls, reader: LineReader, notes: Notes, header_row: str | None = None) -> "DelimitedTable | None":
         """The next table, leaving the reader at its first row."""
         head = reader.read(_HEAD_BYTES, quotes=True)
         while head.data.count(b"\n") < _HEAD_LINES and (more := reader.read(_HEAD_BYTES, quotes=True).data):
             head = Lines(head.data + more, head.first)
-        dialect, numbered, start = Dialect.find(reader.decode(head), head.first, reader.name)
+        dialect, numbered, start = Dialect.find(
+            reader.decode(head), head.first, reader.name, header_row, notes
+        )
         if dialect is None:
+            _refuse_influx_error(numbered, reader.name)
+            if header_row:
+                raise InputError(f"`header_row` {header_row}: {reader.name} has no data below that line.")
             if sum(bool(row) for _, row in numbered) > 2 and all(len(row) < 2 for _, row in numbered):
                 raise InputError(
-                    f"{reader.name} has no columns that are parted by commas, semicolons, tabs or bars."
+                    f"{reader.name} has no columns that are parted by commas, semicolons, tabs, bars or spaces."
                 )
             return None
         reader.unread(_from_line(head, numbered[start][0]))
         table = cls(reader, dialect, notes)
         table._head = list(islice(table._data_rows(iter(numbered[start:]), Notes()), SAMPLE_ROWS))
         table.is_small = table.next_table is not None or len(head.data) < _HEAD_BYTES // 2
-        table._between, table.next_table = [], None
+        table._between, table.next_table, table.goes_on = [], None, False
         if above := [line for line, row in numbered[:start] if is_data(row) and not dialect.is_header(row)]:
             notes.add("preamble", f"Took {reader.name}, line {above[0]} for a note above the table.")
         return table
@@ -240,8 +283,10 @@ class DelimitedTable(RawTable):
     def _data_rows(self, rows: Iterator[tuple[int, Row]], notes: Notes) -> Iterator[tuple[int, Row]]:
         """Rows of the right width, until another table starts."""
         for line, row in rows:
-            if self._dialect.is_header(row) or not is_data(row):
+            is_error = bool(self._between) and tidy(self._between[-1][1])[-2:] == _INFLUX_ERROR
+            if is_error or self._dialect.is_header(row) or not is_data(row):
                 self._between.append((line, row))
+                _refuse_influx_error(self._between[-2:], self.name)
                 continue
             if self._between:
                 if starts := self._new_table_start():
@@ -262,6 +307,11 @@ class DelimitedTable(RawTable):
         line, last = written[-1]
         is_set_apart = len(self._between) > 1 and self._between[0][0] < line
         has_names = len(set(last) - {""}) > 1 or self._dialect.is_header(last)
+        # A logger that gains or loses a sensor writes its header again, with no title or blank line.
+        known = set(self.columns).intersection(last)
+        if not is_set_apart and (len(known) > 1 or (known == {self.columns[0]} == {last[0]} and has_names)):
+            self.goes_on = True
+            return line
         return line if is_set_apart and has_names else None
 
     def _note_skipped(self, notes: Notes) -> None:
@@ -299,6 +349,16 @@ def _split(text: str, first: int, delimiter: str, name: str) -> Iterator[tuple[i
         ) from None
 
 
+def _refuse_influx_error(rows: list[tuple[int, Row]], name: str) -> None:
+    """A query that fails midway ends with a table of its error, after the rows that it had found."""
+    for (_, header), (line, row) in pairwise(rows):
+        if tidy(header)[-2:] == _INFLUX_ERROR and filled(header) == 2 and filled(row):
+            raise InputError(
+                f"{name}, line {line} is an error from InfluxDB, so the export is incomplete: "
+                f"{quoted(next(filter(None, row)))}. Run the query again."
+            )
+
+
 def _from_line(lines: Lines, line: int) -> Lines:
     skipped = max(0, line - lines.first)
     ends = islice(re.finditer(rb"\r\n|\r|\n", lines.data), skipped)
@@ -313,4 +373,9 @@ def _find_delimiter(text: str) -> str:
         rows = [line.split(delimiter)[:20] for line in lines if delimiter in line]
         return sum(sum(is_datum(cell.strip('" ')) for cell in row) / len(row) + 0.01 for row in rows)
 
-    return max("\t;|,", key=score)
+    best = max("\t;|,", key=score)
+    # Times and names have spaces in them too, so those part cells only where nothing else does as well.
+    last = [line for line in lines if line.strip() and not line.startswith("#")][-20:]
+    spaced = [line for line in last if len(line.split()) > 1 and any(map(is_number, line.split()[1:]))]
+    is_other = (best in line and not (best == "," and all(map(is_datum, line.split()))) for line in spaced)
+    return " " if 2 * len(spaced) > len(last) and not any(is_other) else best

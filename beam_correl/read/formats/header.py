@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from beam_correl.read.dates import is_date
+from beam_correl.read.dates import is_date, is_usual_time, plain
 from beam_correl.read.formats.table import LEVELS
 from beam_correl.read.numbers import is_missing, is_number
 
@@ -15,7 +15,12 @@ Row = list[str]
 
 _SEARCHED_ROWS = 300
 _SEARCHED_COLUMNS = 40
-_MAX_HEADER_ROWS = 4
+_MAX_LEVELS = 4
+# What a row that describes the columns, rather than naming them, is usually called.
+_PROPERTY = re.compile(
+    r"units?|description|title|multiplier|currency|source|height|depth|serial|kind|type|decimals|frequency"
+    r"|lat(itude)?|lon(gitude)?|elevation|(data_?)?type|scale|factor"
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,7 @@ class Header:
     names: Row
     rows: list[Row]  # as they stand in the file
     start: int  # the index of the first row below
+    rival: int | None = None  # the index of a row that has as good a claim to hold the names
 
 
 def is_datum(cell: str) -> bool:
@@ -63,9 +69,22 @@ def counts_up(cells: Sequence[str]) -> bool:
     return is_whole and all(int(a) < int(b) for a, b in pairwise(cells))
 
 
+def given_header(rows: list[Row], index: int) -> Header | None:
+    """With the names in this row; or with none, if it is -1."""
+    found = _first_data_row(rows[index + 1 :][:_SEARCHED_ROWS])
+    if found is None:
+        return None
+    start = index + 1 + found[0]
+    if index < 0:
+        return Header([""] * len(tidy(rows[start])), [], start)
+    return Header(
+        _uncommented(tidy(rows[index])), [tidy(row) for row in rows[index:start] if filled(row)], start
+    )
+
+
 def find_header(rows: list[Row]) -> Header | None:
     """None if no row holds data."""
-    for i, row in enumerate(rows[: _MAX_HEADER_ROWS + 1]):
+    for i, row in enumerate(rows[: _MAX_LEVELS + 1]):
         if is_influx_header(row):  # its tables may be short, and differ too much to be judged together
             return Header(tidy(row), [tidy(row)], i + 1)
     found = _first_data_row(rows[:_SEARCHED_ROWS])
@@ -77,13 +96,54 @@ def find_header(rows: list[Row]) -> Header | None:
     is_headed = any(2 * filled(row) > len(first) for row in above)
     if not is_headed and (first[0] == "" or not is_datum(first[0])) and counts_up(first[anchor:]):
         return Header(first, [first], start + 1)
-    # A mistake in the first row of data must not turn that row into the header.
-    while len(above) > 1 and is_data(above[-1]) and _is_plain_header(above[-2], above[-1]):
-        start = max(i for i in range(start) if filled(rows[i]))
-        above = _rows_above(rows, start)
+    if not is_headed and _numbers_columns(first, rows[start + 1 : start + 21]):
+        return Header(first, [first], start + 1)
     if not above:
         return Header([f"column {i + 1}" for i in range(len(first))], [], start)
-    return Header(_names(above, anchor), above, start)
+    width = max(len(tidy(row)) for row in rows[start : start + 20])
+    ranks = [_rank(row, anchor, min(width, max(map(len, above))), width) for row in above]
+    best = ranks.index(max(ranks))
+    # A mistake in the first row of data must not hide that row among those that describe the columns.
+    if (
+        best == len(above) - 2
+        and is_data(above[-1])
+        and _is_plain_header(*above[-2:])
+        and not _is_property(above[-1])
+    ):
+        start = max(i for i in range(start) if filled(rows[i]))
+        above.pop()
+    rivals = [
+        row for row, rank in zip(above, ranks, strict=False) if rank == ranks[best] and row != above[best]
+    ]
+    rival = next((i for i in range(start) if tidy(rows[i]) in rivals), None) if ranks[best][0] else None
+    return Header(_names(above, best, ranks[best][0], anchor), above, start, rival)
+
+
+def _numbers_columns(row: Row, below: list[Row]) -> bool:
+    """Whether a first row of numbers names the columns: it counts 0, 1, 2, ..., or is whole where nothing else is."""
+    if len(row) < 3 or len(set(row)) < len(row) or not all(map(str.isdecimal, row)) or len(below) < 3:
+        return False
+    are_whole = [cell.strip().lstrip("-").isdecimal() for other in below for cell in other]
+    if row in ([str(i) for i in range(len(row))], [str(i + 1) for i in range(len(row))]):
+        return not all(are_whole[1 :: len(row)]) or len(row) > 4
+    return not any(are_whole)
+
+
+def _rank(row: Row, anchor: int, least_width: int, width: int) -> tuple[bool, bool, bool, bool, bool, int]:
+    """How much a row looks like the columns' names. The first entry says whether it tells them all apart."""
+    named, label = list(filter(None, row)), row[anchor] if anchor < len(row) else ""
+    return (
+        len(set(named)) == len(named) >= max(1, least_width - 1),
+        not _is_property(row),
+        is_usual_time(label) and not any(map(is_date, row[:3])),
+        not any(map(is_datum, named[:_SEARCHED_COLUMNS])),
+        len(row) == width,
+        len(set(named)),
+    )
+
+
+def _is_property(row: Row) -> bool:
+    return row[0].endswith(":") or _PROPERTY.fullmatch(plain(row[0])) is not None
 
 
 def _first_data_row(rows: list[Row]) -> tuple[int, int] | None:
@@ -124,10 +184,15 @@ def _rows_above(rows: list[Row], start: int) -> list[Row]:
             above.insert(0, tidy(row))
         elif any(filled(lower) > 1 for lower in above):
             break
-    plain = [row for row in above if not is_comment(row)]
-    if above and not plain and len(above[-1]) == len(tidy(rows[start])):
-        return [[above[-1][0].lstrip("# "), *above[-1][1:]]]
-    return plain[-_MAX_HEADER_ROWS:]
+    written = [row for row in above if not is_comment(row)]
+    width = len(tidy(rows[start]))
+    if above and len(above[-1]) == width and all(len(row) < width - 1 or filled(row) < 2 for row in written):
+        return [_uncommented(above[-1])] if is_comment(above[-1]) else written
+    return written
+
+
+def _uncommented(row: Row) -> Row:
+    return [row[0].lstrip("# ") or row[0], *row[1:]] if row else row
 
 
 def _is_plain_header(row: Row, below: Row) -> bool:
@@ -142,14 +207,12 @@ def _unmerge(row: Row) -> Row:
     return cells
 
 
-def _names(rows: list[Row], anchor: int) -> Row:
-    """The one row that tells the columns apart; failing that, all the rows together, as levels."""
-    best = max(rows, key=lambda row: len(set(row) - {""}))
-    named = list(filter(None, best))
-    width = max(map(len, rows))
-    levels = [row for row in rows if filled(row) > 1]
-    if len(levels) < 2 or (len(set(named)) == len(named) and len(named) >= width - 1):
-        names = best
+def _names(rows: list[Row], best: int, is_enough: bool, anchor: int) -> Row:
+    """The one row that tells the columns apart; failing that, the last few rows together, as levels."""
+    levels = [row for row in rows[-_MAX_LEVELS:] if filled(row) > 1]
+    width = max(map(len, levels), default=0)
+    if is_enough or len(levels) < 2:
+        names = rows[best] if is_enough or not levels else levels[0]
     else:
         spread = [_unmerge(row + [""] * (width - len(row))) for row in levels]
         names = [LEVELS.join(filter(None, column)) for column in zip(*spread, strict=True)]

@@ -11,7 +11,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json
 
-from beam_correl.core import InputError, arrow
+from beam_correl.core import InputError, Notes, arrow, quoted
+from beam_correl.read.formats.json_shapes import records_in
 from beam_correl.read.formats.lines import BLOCK_BYTES, LineReader, Lines
 from beam_correl.read.formats.table import ArrowTable, RawTable
 from beam_correl.read.options import ReadOptions
@@ -21,19 +22,38 @@ JSON_START = rb'(\s*(//|```).*)?\s*(\{\s*"|\[\s*\{)'  # a comment or code fence 
 _DOCUMENT_START = rb'\s*(\[|\{ *[\r\n]|[^\r\n]*"(resultType|errorType)")'
 
 
-def read_json(reader: LineReader, options: ReadOptions) -> Iterator[RawTable]:
+def read_json(reader: LineReader, options: ReadOptions, notes: Notes) -> Iterator[RawTable]:
     """Each block of JSON Lines is a table of its own, as later records may bring new fields."""
     if reader.starts_with(_DOCUMENT_START):
-        document = _load(reader.decode(reader.read_rest()), reader.name, 1)
-        if isinstance(document, list):
-            place = lambda row: f"{reader.name}, record {row + 1}"  # noqa: E731
-            yield ArrowTable(reader.name, tabulate(document, place), place)
-        else:
-            yield from _prometheus(document, reader.name, options)
+        yield from _document(
+            _load(reader.decode(reader.read_rest()), reader.name, 1), reader.name, options, notes
+        )
         return
     while (lines := reader.read(BLOCK_BYTES)).data:
-        if lines.data.strip():
+        is_one_line = (
+            lines.first == 1 and b"\n" not in lines.data.strip() and not reader.starts_with(rb"\s*\S")
+        )
+        if is_one_line and records_in(document := _load(reader.decode(lines), reader.name, 1)):
+            yield from _document(document, reader.name, options, notes)
+        elif lines.data.strip():
             yield ArrowTable(reader.name, _parse_lines(reader, lines), partial(_place, reader, lines))
+
+
+def _document(document: Any, name: str, options: ReadOptions, notes: Notes) -> Iterator[RawTable]:
+    fields = _fields(document)
+    if fields.get("status") == "error" or "resultType" in _fields(fields.get("data", fields)):
+        yield from _prometheus(fields, name, options, notes)
+        return
+    records = records_in(document) or (document if isinstance(document, list) else None)
+    if records is None:
+        raise InputError(
+            f"{name} is JSON, but holds no one table: records, columns of equal length, rows under their "
+            "columns' names, or a reply to a Prometheus range query (query_range)."
+        )
+    if any(fields.get(key) for key in ("NextToken", "nextPageToken", "next_page_token")):
+        notes.add("pages", f"{name} is one page of a longer reply. Its other pages are needed too.")
+    place = lambda row: f"{name}, record {row + 1}"  # noqa: E731
+    yield ArrowTable(name, tabulate(records, place), place)
 
 
 def _parse_lines(reader: LineReader, lines: Lines) -> pa.Table:
@@ -154,16 +174,17 @@ def _column(cells: list[Any]) -> pa.Array:
     return arrow.from_texts(["" if cell is None else str(cell) for cell in cells])
 
 
-def _prometheus(reply: Any, name: str, options: ReadOptions) -> Iterator[RawTable]:
+def _prometheus(reply: dict[str, Any], name: str, options: ReadOptions, notes: Notes) -> Iterator[RawTable]:
     """A long table. Streams are named as Prometheus prints them, unless options pick labels as columns."""
-    if _fields(reply).get("status") == "error":
+    if reply.get("status") == "error":
         raise InputError(f"{name} is an error from Prometheus: {reply.get('error')!r}")
-    data = _fields(_fields(reply).get("data", reply))
+    data = _fields(reply.get("data", reply))
     if data.get("resultType") != "matrix":
-        raise InputError(
-            f"{name} is JSON, but not one record a line, an array of records, or a reply to a Prometheus "
-            "range query (query_range)."
-        )
+        raise InputError(f"{name} is a reply from Prometheus, but not to a range query (query_range).")
+    for warning in reply.get("warnings") or ():
+        notes.add("warnings", f"{name} may be incomplete. Its server warned: {quoted(str(warning))}.")
+    if reply.get("isPartial"):
+        notes.add("partial", f"{name} is incomplete: its server marked it as partial.")
     wanted = [label for label in (*options.stream_column, options.group_column) if label]
     columns: dict[str, list[str]] = {key: [] for key in ("time", "series", "value", *wanted)}
     try:
@@ -177,10 +198,17 @@ def _prometheus(reply: Any, name: str, options: ReadOptions) -> Iterator[RawTabl
             selector = ",".join(pairs)
             metric = labels.get("__name__", "")
             labels["series"] = f"{metric}{{{selector}}}" if selector or not metric else metric
+            if series.get("histograms"):
+                advice = "Query histogram_quantile, histogram_count or histogram_sum of it instead."
+                if not any(one.get("values") for one in data["result"]):
+                    raise InputError(f"{quoted(labels['series'])} in {name} is a native histogram. {advice}")
+                notes.add("histograms", f"Skipped the native histogram {quoted(labels['series'])}. {advice}")
             columns["time"] += [str(time) for time, _ in samples]
             columns["value"] += [str(value) for _, value in samples]
             for key in columns.keys() - {"time", "value"}:
                 columns[key] += [str(labels.get(key, ""))] * len(samples)
+    except InputError:
+        raise
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{name} is not a whole Prometheus reply: {error!r}") from None
     if columns["time"]:

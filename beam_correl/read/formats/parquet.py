@@ -17,13 +17,17 @@ from beam_correl.read.formats.table import (
     RawTable,
     row_place,
 )
+from beam_correl.read.formats.typed import is_simple, simplified
+
+# In nanoseconds, the old INT96 type wraps around: the year 9999 would become 1816.
+_open = partial(pq.ParquetFile, coerce_int96_timestamp_unit="us")
 
 
 class Footers:
     """The last few files opened. A wide file's footer is slow to parse, and too big to keep them all."""
 
     def __init__(self) -> None:
-        self.open = lru_cache(maxsize=2)(lambda file: pq.ParquetFile(file.open()))
+        self.open = lru_cache(maxsize=2)(lambda file: _open(file.open()))
 
     def close(self) -> None:
         self.open.cache_clear()
@@ -34,13 +38,15 @@ class ParquetTable(RawTable):
         self._file, self._footers = file, footers
         parquet = footers.open(file)
         schema = parquet.schema_arrow
+        self._is_simple = is_simple(schema)
+        schema = schema if self._is_simple else simplified(schema.empty_table()).schema
         super().__init__(file.name, schema.names, schema.types)
         self.rows = parquet.metadata.num_rows
         self.is_small = self.rows <= SAMPLE_ROWS
 
     def sample(self, columns: Sequence[str]) -> Chunk:
         batches = self._footers.open(self._file).iter_batches(SAMPLE_ROWS, columns=columns)
-        return _chunk(next(batches), self.name, 0)
+        return _chunk(next(batches), self.name, 0, self._is_simple)
 
     def chunks(
         self, times: Sequence[str], labels: Sequence[str], values: Sequence[str], numbers: NumberHints
@@ -48,18 +54,21 @@ class ParquetTable(RawTable):
         columns = [*times, *labels, *values]
         metadata = self._footers.open(self._file).metadata
         texts = [name for name in labels if arrow.is_text(self.types[self.columns.index(name)])]
+        texts = texts if self._is_simple else []
         rows, first = max(256, CHUNK_CELLS // len(columns)), 0
         with self._file.open() as stream:
             # With pre_buffer, Arrow holds every row group that it has yet to decode.
-            parquet = pq.ParquetFile(stream, metadata=metadata, read_dictionary=texts, pre_buffer=False)
+            parquet = _open(stream, metadata=metadata, read_dictionary=texts, pre_buffer=False)
             for groups, _ in _bundles(metadata, len(columns)):
                 for batch in parquet.iter_batches(rows, groups, columns):
-                    yield _chunk(batch, self.name, first)
+                    yield _chunk(batch, self.name, first, self._is_simple)
                     first += len(batch)
 
     def column_readers(self) -> list[ColumnReader]:
         bundles = _bundles(self._footers.open(self._file).metadata, len(self.columns))
-        return [partial(_read_groups, self._file, self._footers, *bundle) for bundle in bundles]
+        return [
+            partial(_read_groups, self._file, self._footers, self._is_simple, *bundle) for bundle in bundles
+        ]
 
 
 def _bundles(metadata: pq.FileMetaData, width: int) -> Iterator[tuple[list[int], int]]:
@@ -78,13 +87,13 @@ def _bundles(metadata: pq.FileMetaData, width: int) -> Iterator[tuple[list[int],
 
 
 def _read_groups(
-    file: File, footers: Footers, groups: list[int], first: int, columns: Sequence[str]
+    file: File, footers: Footers, is_simple: bool, groups: list[int], first: int, columns: Sequence[str]
 ) -> Chunk:
     parquet = footers.open(file)
     is_tall = parquet.metadata.row_group(groups[0]).num_rows >= 4096  # a short column costs less than a task
-    return _chunk(parquet.read_row_groups(groups, columns, use_threads=is_tall), file.name, first)
+    return _chunk(parquet.read_row_groups(groups, columns, use_threads=is_tall), file.name, first, is_simple)
 
 
-def _chunk(rows: pa.Table | pa.RecordBatch, name: str, first: int) -> Chunk:
+def _chunk(rows: pa.Table | pa.RecordBatch, name: str, first: int, is_simple: bool) -> Chunk:
     table = rows if isinstance(rows, pa.Table) else pa.Table.from_batches([rows])
-    return Chunk(table, lambda row: row_place(name, first + row))
+    return Chunk(table if is_simple else simplified(table), lambda row: row_place(name, first + row))

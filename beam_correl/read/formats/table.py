@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
 
-from beam_correl.core import Flags, InputError, arrow
+from beam_correl.core import Clock, Flags, InputError, arrow
 
 SAMPLE_ROWS = 20_000
 CHUNK_CELLS = 4_000_000
@@ -76,16 +76,19 @@ class RawTable(ABC):
         self.types = types or [pa.string()] * len(columns)
         self.delimiter: str | None = None
         self.is_small = False  # whether the sample is the whole table
+        self.is_whole_input = False  # and whether there is no other
+        self.counts_from_1904 = False  # as the serial dates of some workbooks do
 
     @abstractmethod
     def sample(self, columns: Sequence[str]) -> Chunk:
         """The first rows, from which the layout is worked out."""
 
-    def has_typed_times(self, columns: Sequence[str]) -> bool:
-        return all(
-            name in self.columns and arrow.is_temporal(self.types[self.columns.index(name)])
-            for name in columns
-        )
+    def clock_of(self, columns: Sequence[str]) -> Clock | None:
+        """Of a column of times whose type tells all, so that no row need be looked at."""
+        kind = self.types[self.columns.index(columns[0])] if columns[0] in self.columns else pa.null()
+        if len(columns) > 1 or not arrow.is_temporal(kind):
+            return None
+        return {None: Clock.NAIVE, "UTC": Clock.UTC}.get(getattr(kind, "tz", None))
 
     def cells(self, column: str) -> list[str]:
         return arrow.to_texts(self.sample([column]).table.column(0))
@@ -128,42 +131,3 @@ class ArrowTable(RawTable):
 
 def row_place(name: str, row: int) -> str:
     return f"{name}, row {row + 1}"
-
-
-def table_in_memory(table: Any) -> RawTable:
-    """A pandas, polars or Arrow table."""
-    if hasattr(table, "iloc") and hasattr(table, "columns"):
-        table = _from_pandas(table)
-    elif hasattr(table, "to_arrow"):
-        table = table.to_arrow()
-    if (
-        not hasattr(table, "__arrow_c_stream__")
-        or isinstance(table, pa.ChunkedArray)
-        or hasattr(table, "iloc")
-    ):
-        raise InputError(f"Expected a pandas, polars or Arrow table, not {type(table).__name__}.")
-    table = table if isinstance(table, pa.Table) else pa.RecordBatchReader.from_stream(table).read_all()
-    if not len(table):
-        raise InputError("The table has no rows.")
-    return ArrowTable("the table", table)
-
-
-def _from_pandas(frame: Any) -> pa.Table:
-    """The index becomes columns, under the names that pandas gives it in Parquet."""
-    names, arrays = [], []
-    for level, name in enumerate(frame.index.names):
-        names.append(f"__index_level_{level}__" if name is None or name in frame.columns else str(name))
-        arrays.append(_array(frame.index.get_level_values(level)))
-    for name, column in frame.items():
-        names.append(LEVELS.join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name))
-        arrays.append(_array(column))
-    return pa.Table.from_arrays(arrays, names)
-
-
-def _array(column: Any) -> pa.Array:
-    if str(column.dtype).startswith("period"):
-        column = column.array.to_timestamp()
-    try:
-        return pa.array(column, from_pandas=True)
-    except (pa.ArrowException, TypeError, OverflowError):  # mixed objects, read as they are spelled
-        return arrow.from_texts([str(cell) for cell in column])

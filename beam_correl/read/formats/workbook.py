@@ -2,13 +2,17 @@
 
 import csv
 import io
+import re
 import zipfile
 from collections.abc import Iterator
+from datetime import date
+from itertools import pairwise
 from typing import Any
 
 import pyarrow as pa
 
 from beam_correl.core import InputError, Notes, listed
+from beam_correl.read.dates import date_fields, parse_date
 from beam_correl.read.files import File
 from beam_correl.read.formats.delimited import read_delimited
 from beam_correl.read.formats.header import Row, is_data
@@ -30,11 +34,13 @@ def read_workbook(file: File, options: ReadOptions, notes: Notes) -> Iterator[Ra
 
     try:
         with file.open() as raw:
-            book = CalamineWorkbook.from_filelike(io.BytesIO(raw.read()))
+            content = io.BytesIO(raw.read())
+        counts_from_1904 = _counts_from_1904(content)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content.getvalue()))
         names = _wanted(book.sheet_names, options.table, file.name)
         sheets = {
             name: _rows(
-                book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+                book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False), notes
             )
             for name in names
         }
@@ -49,7 +55,18 @@ def read_workbook(file: File, options: ReadOptions, notes: Notes) -> Iterator[Ra
         text = io.StringIO()
         csv.writer(text, delimiter="\t").writerows(sheets.pop(name))
         reader = LineReader(io.BytesIO(text.getvalue().encode()), f"{file.name}, sheet {name!r}")
-        yield from read_delimited(reader, None, notes)
+        for table in read_delimited(reader, None, notes, options.header_row):
+            table.counts_from_1904 = counts_from_1904
+            yield table
+
+
+def _counts_from_1904(content: io.BytesIO) -> bool:
+    """Workbooks from old Macs do. It matters only where dates are not formatted as such."""
+    if not zipfile.is_zipfile(content):
+        return b"\x22\x00\x02\x00\x01\x00" in content.getvalue()[:8192]  # the DATEMODE record of an xls file
+    bundle = zipfile.ZipFile(content)
+    settings = bundle.read("xl/workbook.xml") if "xl/workbook.xml" in bundle.namelist() else b""
+    return re.search(rb'date1904="(1|true)"', settings) is not None
 
 
 def _wanted(sheets: list[str], which: str | None, name: str) -> list[str]:
@@ -62,8 +79,36 @@ def _wanted(sheets: list[str], which: str | None, name: str) -> list[str]:
     raise InputError(f"`table` {which}: the sheets of {name} are {listed(sheets)}.")
 
 
-def _rows(cells: list[list[Any]]) -> list[Row]:
+def _rows(cells: list[list[Any]], notes: Notes) -> list[Row]:
+    for column in range(min(8, len(cells[0]) if cells else 0)):
+        if restored := _unswapped([row[column] for row in cells]):
+            notes.add("swapped", "Put right the dates whose day and month the spreadsheet had swapped.")
+            for row, day in restored.items():
+                cells[row][column] = day
     return [[_text(cell) for cell in row] for row in cells]
+
+
+def _unswapped(cells: list[Any]) -> dict[int, date]:
+    """Opened in the wrong locale, 02/01 becomes 1 February, while 13/01 fits no month and stays text.
+
+    Gives such dates with day and month changed back, if that puts the column in better order.
+    """
+    dates = {row: cell for row, cell in enumerate(cells) if isinstance(cell, date)}
+    if not dates or any(day.day > 12 for day in dates.values()):
+        return {}
+    texts = {
+        row: cell
+        for row, cell in enumerate(cells)
+        if isinstance(cell, str) and "one" in (date_fields(cell) or ())
+    }
+    swapped = {row: day.replace(month=day.day, day=day.month) for row, day in dates.items()}
+
+    def travelled(days: dict[int, date]) -> int:
+        written = [str(cell) for _, cell in sorted((days | texts).items())]
+        moments = (parse_date(text, "day-first") or parse_date(text, "month-first") for text in written)
+        return sum(abs(b.time - a.time) for a, b in pairwise(filter(None, moments)))
+
+    return swapped if texts and travelled(swapped) < travelled(dates) else {}
 
 
 def _text(cell: Any) -> str:
