@@ -28,6 +28,8 @@ from beam_correl.read.numbers import NumberForm, is_number, is_quantity
 from beam_correl.read.time_parts import CALENDARS, clock_digits, part_named, periods_a_day
 from beam_correl.read.units import split_suffix, unit_of
 
+FILE = "\0file"  # the constant column that names a stream after its file
+
 _WEAK_TIME_NAMES = ("t", "day", "week", "month", "year", "index")  # these may also name a stream
 _UNNAMED = re.compile(r"|column \d+|Unnamed: \d+|__index_level_\d+__")
 
@@ -76,7 +78,7 @@ class Columns:
 
     def find(self, name: str, option: str) -> str:
         """The column that an option names."""
-        known = [*self.kinds, *self.constants]
+        known = [*self.kinds, *(name for name in self.constants if name != FILE)]
         found = [name] if name in known else [c for c in known if c.strip().lower() == name.strip().lower()]
         if len(found) != 1:
             raise InputError(
@@ -108,14 +110,18 @@ class Columns:
             column = self.find(given[0], "`time_column`")
             column = dates[0] if dates and self._is_clock(column) else column
         elif not dates and len(calendar := self._calendar()) > 1:
-            return self._with_zone(calendar)
+            ends_in_day = part_named(calendar[-1]) in ("day", "day of year")
+            clocks = [
+                name for name in self.notable if ends_in_day and self._is_clock(name, may_be_digits=True)
+            ]
+            return self._with_zone(calendar + clocks[:1])
         elif candidates := [*dates, *usual, *(c for c, text in self.constants.items() if is_date(text))]:
             column = candidates[0]
         else:
             return ()
         others = (name for name in self.notable if name != column and self._completes_date(name))
         clock = min(others, key=lambda name: part_named(name) == "period", default=None)
-        if not (clock and self._holds_days(column)):
+        if not (clock and self.holds_days(column)):
             return self._with_zone([column])
         minute = self._part("minute") if part_named(clock) == "hour" else None
         return self._with_zone([column, clock, *filter(None, [minute])])
@@ -138,7 +144,7 @@ class Columns:
         """A column of plain numbers that serves as the time, in a table with nothing better."""
         first = self.table.columns[0]
         if (
-            re.search(r"time|date|elapsed|^sec(ond)?s?$|^t ?[(\[]", first.lower())
+            re.search(r"time|date|elapsed|^m?jd$|^sec(ond)?s?$|^t ?[(\[]", first.lower())
             and self.kinds[first] is not Kind.OTHER
         ):
             return (first,)
@@ -162,6 +168,11 @@ class Columns:
     def has_few_values(self, name: str) -> bool:
         cells = list(filter(None, self.cells(name)))
         return 2 * len(set(cells)) <= len(cells)
+
+    def shadows(self, name: str, time: str) -> bool:
+        """Whether its numbers keep a fixed distance from numbered times, as the ends of intervals do."""
+        pairs = zip(self.whole_numbers(name), self.whole_numbers(time), strict=False)
+        return len(self.cells(name)) > 2 and len({own - other for own, other in pairs}) == 1
 
     def follows_time(self, name: str) -> bool:
         """Whether its numbers only rise, only fall, or are days of the week."""
@@ -192,7 +203,10 @@ class Columns:
     def _calendar(self) -> list[str]:
         """The columns of a year, a month and so on, as far as they go."""
         runs = ([*takewhile(bool, map(self._part, parts))] for parts, _ in CALENDARS)
-        return max((list(filter(None, run)) for run in runs), key=lambda run: (len(run) > 2, len(run) > 1))
+        run = max((list(filter(None, run)) for run in runs), key=lambda run: (len(run) > 2, len(run) > 1))
+        return run + ["mm"] * (
+            len(run) == 4 and "mm" in self.kinds and "mm" not in run
+        )  # as in YY MM DD hh mm
 
     def _with_zone(self, times: list[str]) -> tuple[str, ...]:
         """With a column such as tz, if it completes times of day that lack a zone."""
@@ -267,7 +281,7 @@ class Columns:
         # 18.00.00 could be a date, so dots count only under a name such as Time.
         return self._is_time_of_day(name) and ("time" in name.lower() or ":" in self.cells(name)[0])
 
-    def _holds_days(self, name: str) -> bool:
+    def holds_days(self, name: str) -> bool:
         cells: Sequence[str] = self.cells(name)[:200]
         moments = [parse_date(cell, "day-first") or parse_date(cell, "month-first") for cell in cells]
         if not any(moments):

@@ -40,6 +40,7 @@ _FORMS = [
         r"(?P<name>[a-z]{3,9})(?:-| (?=\d{4}))(?P<year>[12]\d{3}|\d\d)",
         r"(?P<year>[12]\d{3})[- ](?P<name>[a-z]{3,9})",
         r"(?P<year>[12]\d{3})[- ]?Q(?P<quarter>[1-4])",
+        r"(?P<year>[12]\d{3}) \[YR\d{4}\]",
         r"Q(?P<quarter>[1-4])[- /](?P<year>[12]\d{3})",
         r"(?P<year>[12]\d{3})[- ]?W(?P<week>\d\d?)(?:-(?P<weekday>[1-7]))?",
     )
@@ -150,6 +151,8 @@ def _first_day(year: int, fields: dict[str, str]) -> tuple[date, int]:
         return day, 1
     if "day" in fields:
         return date(year, int(fields["month"]), int(fields["day"])), 1
+    if "month" not in fields and "quarter" not in fields:
+        return date(year, 1, 1), date(year, 12, 31).timetuple().tm_yday
     first = date(year, 3 * int(fields["quarter"]) - 2 if "quarter" in fields else int(fields["month"]), 1)
     following = (first + timedelta(93 if "quarter" in fields else 31)).replace(day=1)
     return first, (following - first).days

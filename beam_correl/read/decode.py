@@ -31,7 +31,7 @@ from beam_correl.read.number_times import UNREADABLE, is_invalid
 from beam_correl.read.numbers import is_number
 from beam_correl.read.options import ReadOptions
 from beam_correl.read.recipe import Recipe
-from beam_correl.read.time_parts import hours_named
+from beam_correl.read.time_parts import hours_named, months_named
 from beam_correl.read.times import header_as_times, within
 from beam_correl.read.zones import RepeatedHour
 from beam_correl.ticks.order import stable_order
@@ -71,7 +71,7 @@ class Decoder:
         chunk = chunk.with_constants(self.constants)
         if self.layout.name != "transposed":
             return self._by_row(chunk)
-        return self._by_day(chunk) if self.layout.times else self._by_column(chunk)
+        return self._by_period(chunk) if self.layout.times else self._by_column(chunk)
 
     def times(self, chunk: Chunk) -> Ints:
         if self.layout.times:
@@ -140,17 +140,17 @@ class Decoder:
             grid = np.broadcast_arrays(times[wanted, None], place[codes[rows]], values[:, rows])
             yield group, self._rows(grid[0].ravel(), grid[1].ravel(), grid[2].ravel(), streams)
 
-    def _by_day(self, chunk: Chunk) -> Iterator[tuple[Group, Batch]]:
-        """A row for each stream and day, with a column for each time of day."""
-        hours = [parse_date(f"1970-01-01 {hour}", None) for hour in hours_named(self.layout.values).values()]
-        offsets = np.array([hour.time if hour else 0 for hour in hours])
+    def _by_period(self, chunk: Chunk) -> Iterator[tuple[Group, Batch]]:
+        """A row for each stream and day, with a column for each time of day; or likewise for years and months."""
         (codes, keys), days = _labels(chunk, self.layout.keys), self.times(chunk)
         streams, (place,) = self._streams(keys)
         values, used = self.numbers.read(chunk, self.layout.values)
         used &= self._timed(chunk, days, values, used)
         used &= _named(chunk, codes, keys, values, used, self.layout.keys[0])
         for group, rows in self.groups(chunk, used, values):
-            grid = np.broadcast_arrays(days[rows] + offsets[:, None], place[codes[rows]], values[:, rows])
+            grid = np.broadcast_arrays(
+                _times_within(days[rows], self.layout.values), place[codes[rows]], values[:, rows]
+            )
             times, places, cells = (array.ravel() for array in grid)
             yield group, self._rows(times, np.where(self.in_period(times), places, -1), cells, streams)
 
@@ -202,6 +202,17 @@ def _by_own_times(recipe: Recipe) -> Iterator[Recipe]:
         yield replace(
             recipe, layout=replace(layout, times=(column,), values=values, names=names, own_times=())
         )
+
+
+def _times_within(starts: Ints, columns: Sequence[str]) -> Ints:
+    """For each column, its times within the days or years that have these starts."""
+    if months := months_named(columns):
+        later = np.array(list(months.values()))[:, None] - 1
+        return np.asarray(starts.astype("M8[ns]").astype("M8[M]") + later.astype("m8[M]"), "M8[ns]").view(
+            np.int64
+        )
+    hours = [parse_date(f"1970-01-01 {hour}", None) for hour in hours_named(columns).values()]
+    return starts + np.array([hour.time if hour else 0 for hour in hours])[:, None]
 
 
 def _must_be_read(chunk: Chunk, values: Floats) -> Flags:

@@ -9,13 +9,13 @@ from itertools import combinations, islice
 import numpy as np
 
 from beam_correl.core import Clock, Group, InputError, Ints, Notes, Rows, arrow
+from beam_correl.read.columns import FILE
 from beam_correl.read.dates import DAY
 from beam_correl.read.decode import Decoder
 from beam_correl.read.files import File, stream_names
 from beam_correl.read.formats import reading, tables_in
 from beam_correl.read.formats.parquet import Footers
 from beam_correl.read.formats.table import Chunk, RawTable
-from beam_correl.read.layout import FILE
 from beam_correl.read.number_times import is_invalid
 from beam_correl.read.numbers import NumberForm
 from beam_correl.read.options import ReadOptions

@@ -8,15 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from beam_correl.core import InputError, Notes, listed, quoted, select
-from beam_correl.read.columns import Columns, Kind, is_unnamed, levels
+from beam_correl.read.columns import FILE, Columns, Kind, is_unnamed, levels
 from beam_correl.read.dates import is_date, is_usual_time, plain
 from beam_correl.read.formats.header import counts_up
 from beam_correl.read.formats.table import LEVELS
 from beam_correl.read.options import ReadOptions, matches
-from beam_correl.read.time_parts import hours_named, part_named
+from beam_correl.read.time_parts import hours_named, months_named, part_named
 
 MAX_STREAMS = 1_000_000
-FILE = "\0file"  # the constant column that names a stream after its file
 
 _VALUE = re.compile(r"values?|val|y|obs_value|reading")
 _WHOLE_NAME = re.compile(r"stream|series|unique_id|ticker|symbol|(stream|series)_(id|name)")
@@ -37,6 +36,8 @@ _NUMBERED_PART = re.compile(
     r"cpu|core|gpu|node|unit|meter|machine|disk|port|zone|region|(.*_)(no|nr|number|code)"
 )
 _ROW_COUNTER = re.compile(r"|n|nr|rec(ord)?(_?(no|num|number))?|seq(uence)?|sample|scan|line|obs|counter")
+_CALENDAR_PARTS = {"year": 2261, "quarter": 4, "month": 12, "week": 53, "day of year": 366, "day": 31}
+_CALENDAR_PARTS |= {"hour": 24, "minute": 59}  # with the highest value of each
 _OTHER_TIME = re.compile(
     r"elapsed.*|epoch|unix(_?time)?|timestamp|weekday|day_?of_?week|dow|decimal_(date|year)"
 )
@@ -135,9 +136,8 @@ class _Finder:
             dated = self._dated_columns()
             if self.options.layout or (dated and not (times and is_usual_time(times[0]))):
                 return self._transposed(dated)
-        may_be_days = len(times) == 1 and self.options.layout in (None, "files") and len(self.free) < 1500
-        if may_be_days and (hours := hours_named(list(self.free))):
-            return self._transposed(list(hours), times)
+        if by_period := self._by_period(times):
+            return by_period
         self.times = times or tuple(name for name in self.columns.likely_time() if name in self.free)
         if twice := [name for name in self.times if name in (self.group, *self.given_keys)]:
             raise InputError(f"{self.where}: {listed(twice)} holds the times, so it cannot also hold names.")
@@ -179,38 +179,51 @@ class _Finder:
             if kind is Kind.EMPTY and is_unnamed(name):
                 del self.free[name]
             elif kind is Kind.NUMBER and (is_unnamed(name) or plain(name) in ("index", "id", "no", "row")):
-                is_index = name.startswith(("__index", "Unnamed")) or name in ("", "column 1", "index")
+                is_index = name.startswith(("__index", "Unnamed")) or name in ("", "index")
+                is_index = is_index or name == "column 1" == self.columns.table.columns[0]
                 if self.columns.whole_numbers(name) if is_index else self._only_counts_rows(name):
                     del self.free[name]
+
+    def _by_period(self, times: tuple[str, ...]) -> Layout | None:
+        """A row per day with a column per time of day, or a row per year with a column per month."""
+        if self.options.layout not in (None, "files") or len(self.free) > 1500:
+            return None
+        years = [name for name in self.columns.notable if part_named(name) == "year"][:1]
+        if years and list(times) in ([], years) and (months := months_named(list(self.free))):
+            return self._transposed(list(months), tuple(years))
+        hours = hours_named(list(self.free)) if len(times) == 1 else {}
+        # Columns 1 to 24 are more likely streams, unless something else names those.
+        are_bare = all(map(str.isdecimal, hours)) and not (self.given_keys or self._free(Kind.TEXT))
+        return (
+            self._transposed(list(hours), times)
+            if hours and not are_bare and self.columns.holds_days(times[0])
+            else None
+        )
 
     def _drop_bookkeeping(self) -> None:
         """A logger's count of its records, and the time over again as a year, an hour or an epoch."""
         columns, chosen = self.columns, self.options.value_column
         if not self.times:
             return
-        extra = []
-        for name in (
-            name for name in columns.notable if self.free.get(name) is Kind.NUMBER and name != chosen
-        ):
-            if _ROW_COUNTER.fullmatch(plain(name)):
-                is_extra = len(columns.cells(name)) > 2 and self._only_counts_rows(name)
-            elif part_named(name) in (
-                "year",
-                "quarter",
-                "month",
-                "week",
-                "day of year",
-                "day",
-                "hour",
-                "minute",
-            ):
-                is_extra = len(name) > 2 and bool(columns.whole_numbers(name))
-            else:
-                is_extra = bool(_OTHER_TIME.fullmatch(plain(name))) and columns.follows_time(name)
-            extra += [name] * is_extra
+        numbers = (name for name in columns.notable if self.free.get(name) is Kind.NUMBER)
+        extra = [name for name in numbers if name != chosen and self._is_bookkeeping(name)]
         if extra and len(extra) < len(self._free(Kind.NUMBER)):
             self._take(*extra)
             self._note_skipped(extra, "count the rows or repeat the time")
+
+    def _is_bookkeeping(self, name: str) -> bool:
+        columns, order = self.columns, self.columns.table.columns
+        if _ROW_COUNTER.fullmatch(plain(name)) or (name == order[0] and self.times[0] in order[1:2]):
+            return len(columns.cells(name)) > 2 and self._only_counts_rows(name)
+        if highest := _CALENDAR_PARTS.get(part_named(name) or ""):
+            return len(name) > 2 and all(
+                0 <= number <= highest for number in columns.whole_numbers(name) or [-1]
+            )
+        if _OTHER_TIME.fullmatch(plain(name)):
+            return columns.follows_time(name)
+        if plain(name) in ("site_no", "station_no", "serial_no"):
+            return len(set(columns.cells(name))) == 1
+        return "time" in name.lower() and columns.shadows(name, self.times[0])
 
     def _only_counts_rows(self, name: str) -> bool:
         # Ids 1, 2, 3 at one time are streams, not rows, unless something else names the streams.
@@ -229,11 +242,13 @@ class _Finder:
         pattern = re.compile(r"([^\W\d]+) ?(\d+)") if self.options.layout else _NUMBERED_TIME
         steps = [match for match in map(pattern.fullmatch, names) if match]
         is_series = len({match[1] for match in steps}) == 1 and counts_up([match[2] for match in steps])
-        has_times = self._free(Kind.DATE) or any(map(is_usual_time, self.columns.notable)) or len(steps) < 8
-        return [match[0] for match in steps] if is_series and (self.options.layout or not has_times) else []
+        is_unlikely = self._free(Kind.DATE) or any(map(is_usual_time, self.columns.notable)) or len(steps) < 8
+        if steps and len(steps[0][1]) == 1 and steps[0][1] != "d":  # t1 to t9 may as well be thermometers
+            is_unlikely = is_unlikely or len(steps) < len(self.columns.cells(steps[0][0]))
+        return [match[0] for match in steps] if is_series and (self.options.layout or not is_unlikely) else []
 
     def _transposed(self, dated: list[str], days: tuple[str, ...] = ()) -> Layout:
-        """With a column of `days`, the dated columns are named by times of day."""
+        """With a column of `days`, the dated columns are named by times of day; with one of years, by months."""
         if not dated:
             raise InputError(f"`layout='transposed'`: no column of {self.where} is named by a time.")
         self._take(*dated, *days)
@@ -323,6 +338,8 @@ class _Finder:
     def _describes_rows(self, name: str, others: list[str]) -> bool:
         """Whether a column of text, such as a flag, changes within streams that the others tell apart without it."""
         cells = self.columns.cells(name)
+        if not others and self._changes_with_every_row(name):
+            return False  # which is refused, as it may be the true time
         if len(cells) < 20 or self._repeats(others) > self._repeats([*others, name]):
             return False
         streams = list(zip(*map(self.columns.cells, others), strict=True)) or [()] * len(cells)
@@ -330,7 +347,10 @@ class _Finder:
             return False
         # Streams on their own clocks never repeat a time either, so that alone is no proof.
         is_unique = others and self._changes_with_every_row(name)
-        return bool(is_unique) or 2 * cells.count("") > len(cells) or self._repeats([]) > 0.3
+        has_one_clock = self._repeats([]) > 0.3 or (
+            len(self.times) == 1 and self.columns.holds_days(self.times[0])
+        )
+        return bool(is_unique) or 2 * cells.count("") > len(cells) or has_one_clock
 
     def _changes_with_every_row(self, name: str) -> bool:
         cells = self.columns.cells(name)

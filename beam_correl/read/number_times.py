@@ -16,13 +16,15 @@ WORDS = {
     "compact": "digits such as 20240131",
     "spreadsheet": "spreadsheet serials",
     "spreadsheet-1904": "spreadsheet serials from 1904",
+    "jd": "Julian dates",
+    "mjd": "modified Julian dates",
     "elapsed": "seconds",
     "year.month": "a year and a month, such as 2024.01",
     "years": "fractions of years",
     "twelfths": "months, in fractions of years",
     **{unit: f"epoch {unit}" for unit in UNITS},
 }
-_SERIAL_OF_1970 = {"spreadsheet": 25_569, "spreadsheet-1904": 24_107}
+_SERIAL_OF_1970 = {"spreadsheet": 25_569, "spreadsheet-1904": 24_107, "jd": 2_440_587.5, "mjd": 40_587}
 _COMPACT_DIGITS = (6, 8, 10, 12, 14)  # YYYYMM to YYYYMMDDhhmmss
 _OTHER_DIGITS = {"%y%m%d": (6,), "%Y%j": (7,), "%d%m%Y": (7, 8), "%m%d%Y": (7, 8), "%d%m%y": (5, 6)}
 _RECENT = 10**9, 3 * 10**9  # epoch seconds from 2001 to 2065
@@ -42,6 +44,8 @@ def guess_form(numbers: np.ndarray, column: str, place: str, earlier: str | None
             return unit
     if earlier in WORDS.keys() - {"compact", *UNITS}:  # a few rows of these may well be whole
         return str(earlier)
+    if (column.lower(), 2.3e6 < typical < 2.6e6) in (("jd", True), ("mjd", False)):
+        return column.lower()
     if 15_000 < typical < 80_000:
         if "date" in column.lower():
             return "spreadsheet"

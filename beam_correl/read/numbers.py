@@ -19,7 +19,7 @@ MISSING = (
     *("", ".", "..", "...", "-", "--", "–", "—", "?", ":", "\\N", "NA", "N/A", "N.A.", "<NA>", "ND", "NaN"),
     *("-NaN", "NaT", "NULL", "None", "nil", "undefined", "missing", "#N/A", "#N/A N/A", "#NA", "#DIV/0!"),
     *("#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "Inf", "+Inf", "-Inf", "Infinity", "-Infinity", "∞"),
-    *("unavailable", "unknown", "no data", "n/e", "(NA)", "#VALUE", "NoData"),
+    *("unavailable", "unknown", "no data", "n/e", "(NA)", "#VALUE", "NoData", "***", "****"),
 )
 _MISSING = frozenset(text.lower() for text in MISSING)
 _ENOUGH_VOTES = 100

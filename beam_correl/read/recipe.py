@@ -12,6 +12,7 @@ from beam_correl.read.gap_codes import codes_among
 from beam_correl.read.layout import Layout, find_layout
 from beam_correl.read.numbers import NumberForm, shared_suffix
 from beam_correl.read.options import ReadOptions
+from beam_correl.read.time_parts import months_named
 from beam_correl.read.times import DateOrderError, TimeForm, header_as_times
 
 _SEARCHED_CELLS = 200_000  # for gap codes
@@ -168,6 +169,8 @@ class Sniffer:
         return tuple(sorted({*filter(None, found), *(self._earlier.units if self._earlier else ())}))
 
     def _learn_times(self, table: RawTable, layout: Layout, constants: Mapping[str, str]) -> None:
+        if layout.name == "transposed" and months_named(layout.values) and layout.times:
+            self.times = replace(self.times, numbers="twelfths")
         if layout.name == "transposed" and not layout.times:
             sample, columns = header_as_times(layout.values, table.name)
         elif layout.times and not (self.times.clock is table.clock_of(layout.times) is not None):

@@ -14,13 +14,13 @@ _PARTS = {
     "quarter": r"quarter|qtr",
     "month": r"month|mon?|mm|month_name",
     "week": r"(iso_?)?week|wk",
-    "day of year": r"doy|day_?of_?(the_)?year|[jy]day|julian_?day",
+    "day of year": r"doy|julian|day_?of_?(the_)?year|[jy]day|julian_?day",
     "day": r"day|dy|dd|da",
     "hour": r"hour|hr|hh|hour_ending",
     "minute": r"minute|mn",
     "second": r"second|ss",
     "period": r"(settlement_?|trading_?)?(period|interval)(_?id|_no)?|slot|half_?hour|quarter_?hour",
-    "digits": r"time|hhmm(ss)?",
+    "digits": r"time|hhmm(ss)?|hr_?mn",
     "zone": r"tz(_cd)?|(time_?)?zone|utc_offset",
 }
 CALENDARS = (  # the parts that may follow one another, and how they are written together
@@ -64,11 +64,11 @@ def joined(
     parts = [[text.strip() for text in arrow.to_texts(table[column])] for column in columns]
     names = list(map(part_named, columns))
     zones = parts.pop() if names[-1] == "zone" else None
+    if digits and not as_written:
+        parts[-1] = [_with_colons(text, digits) for text in parts[-1]]
     template = "{} {}:{}:{}"
     if len(parts) > 1 and any(len(text) > 4 for text in parts[0][:100]):
         parts[0] = [re.sub(r"[ T]00:00:00[.0]*$", "", text) for text in parts[0]]
-        if digits and not as_written:
-            parts[1] = [_with_colons(text, digits) for text in parts[1]]
     elif len(parts) > 1 and not as_written:
         template = next((form for order, form in CALENDARS if order[1] == names[1]), CALENDARS[0][1])
         parts[1] = [str(month_number(text) or text.lstrip("QqWw")) for text in parts[1]]
@@ -85,10 +85,16 @@ def hours_named(columns: Sequence[str]) -> dict[str, str]:
     """The columns that are named by a time of day, such as 13:00 or H14, each with that time."""
     if len(clocks := {name: name for name in columns if ":" in name and is_time_of_day(name)}) > 2:
         return clocks
-    matches = (re.fullmatch(r"(?:h|he|hr|hour)[ _]?(\d\d?)", name, re.IGNORECASE) for name in columns)
+    matches = (re.fullmatch(r"(?:h|he|hr|hour)?[ _]?(\d\d?)", name, re.IGNORECASE) for name in columns)
     hours = {match[0]: int(match[1]) for match in matches if match}
     is_whole_day = sorted(hours.values()) in (list(range(24)), list(range(1, 25)))
     return {name: f"{hour - min(hours.values())}:00" for name, hour in hours.items()} if is_whole_day else {}
+
+
+def months_named(columns: Sequence[str]) -> dict[str, int]:
+    """The columns that are named by a month, each with its number, if all twelve are there."""
+    months = {name: month for name in columns if (month := month_number(name))}
+    return months if sorted(months.values()) == list(range(1, 13)) else {}
 
 
 def _with_colons(text: str, digits: int) -> str:

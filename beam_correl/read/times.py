@@ -78,11 +78,12 @@ class TimeForm:
         """This form, with what a table's first rows show. `earlier` settles what they leave in doubt."""
         form = self
         if len(columns) > 1 and not self.pattern:
-            cells = [cell.strip() for cell in arrow.distinct(sample.table[columns[1]])[1] if cell.strip()]
-            if part_named(columns[1]) == "period":
+            last = columns[-2] if part_named(columns[-1]) == "zone" else columns[-1]
+            cells = [cell.strip() for cell in arrow.distinct(sample.table[last])[1] if cell.strip()]
+            if part_named(last) == "period" and last == columns[1]:
                 periods = periods_a_day([int(cell) for cell in cells if cell.isdecimal()])
                 form = replace(form, periods=form.periods or earlier.periods or periods)
-            elif part_named(columns[1]) == "digits":
+            elif part_named(last) == "digits" and last != columns[0]:
                 form = replace(form, digits=form.digits or earlier.digits or clock_digits(cells))
         if not (self.pattern or self.is_literal or self.stands_for == "months"):
             are_days = form._are_days(form.column(sample, columns), earlier.stands_for == "days")
@@ -366,6 +367,10 @@ def _may_have_wrapped(texts: pa.Array) -> bool:
 
 
 def _strptime(text: str, time_format: str, year_start: int | None = None) -> Moment | None:
+    if re.search("%[UVW]", time_format) and not re.search(
+        "%[aAuwd]", time_format
+    ):  # strptime would ignore the week
+        text, time_format = f"{text.strip()} 1", f"{time_format} %u"
     if not re.search("%[YyGcx]", time_format):
         text, time_format = f"1900 {text.strip()}", f"%Y {time_format}"
     try:

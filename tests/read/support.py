@@ -45,7 +45,7 @@ def groups_of(archive):
 
 
 def opened(*inputs, **options):
-    if hasattr(inputs[0], "columns"):
+    if hasattr(inputs[0], "shape"):
         return open_table(inputs[0], ReadOptions(**options))
     return open_archive([str(path) for path in inputs], ReadOptions(**options))
 

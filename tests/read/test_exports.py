@@ -125,3 +125,21 @@ def test_prometheus_range_query(save, indent):
 def test_other_prometheus_replies_are_refused(save):
     assert_refused(["too many"], save('{"status":"error","errorType":"bad_data","error":"too many points"}'))
     assert_refused(["query_range"], save('{"status":"success","data":{"resultType":"vector","result":[]}}'))
+
+
+def test_what_prometheus_left_out_is_told(save):
+    plain = {"metric": {"__name__": "up"}, "values": [[1.7e9, "1"], [1.8e9, "0"]]}
+    histogram = {"metric": {"__name__": "delay"}, "histograms": [[1.7e9, {"count": "3"}]]}
+    data = {"resultType": "matrix", "result": [plain, histogram]}
+    told = notes(save(json.dumps({"isPartial": True, "warnings": ["store is down"], "data": data})))
+    assert [words for words in ("partial", "store is down", "histogram 'delay'") if words not in told] == []
+    assert_refused(["histogram_quantile"], save(json.dumps({"data": data | {"result": [histogram]}})))
+
+
+@pytest.mark.parametrize("rows", [0, 3, 40])
+@pytest.mark.parametrize("reference", ["", "897"])
+def test_an_influxdb_query_that_failed_midway_is_refused(save, tiny_batches, rows, reference):
+    error = f"#datatype,string,string\r\n,error,reference\r\n,out of memory,{reference}\r\n"
+    assert_refused(
+        ["out of memory"], save((influx_table(HOURLY[:rows], {"host": "x"}) if rows else "") + error)
+    )

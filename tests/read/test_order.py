@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import beam_correl
 from beam_correl.read.sort import stable_order
 from tests.read.support import assert_same, clean, melt, notes, opened, read
 
@@ -59,3 +60,38 @@ def test_batches_are_bounded_and_progress_rises(tmp_path, tiny_batches):
     assert max(sizes) < 150
     assert (np.diff(progress) > 0).all()
     assert progress[-1] == pytest.approx(1)
+
+
+def sales():
+    """Many share a second, and some a price too."""
+    rng = np.random.default_rng(0)
+    times = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.sort(rng.integers(600, size=3000)), "s")
+    return pd.DataFrame(
+        {"time": times, "stream": rng.choice(list("abc"), 3000), "value": rng.integers(1, 4, 3000)}
+    )
+
+
+@pytest.mark.parametrize("parts", [[(0, 600)], [(0, 300), (300, 600)], [(0, 400), (100, 600), (0, 600)]])
+def test_bucketed_rows_all_count_but_for_what_files_repeat(tmp_path, tiny_batches, parts):
+    rows = sales()
+    seconds = (rows.time - rows.time.min()).dt.seconds
+    for i, part in enumerate(parts):
+        rows[seconds.between(*part, inclusive="left")].to_csv(tmp_path / f"{i}.csv", index=False)
+    with opened(tmp_path) as archive:
+        batches = [batch.rows() for _, batch in archive.batches(bucketed=True)]
+    found = [
+        (t, b.streams[c], v) for b in batches for t, c, v in zip(b.times, b.codes, b.values, strict=True)
+    ]
+    assert sorted(found) == sorted((row.time.value, row.stream, row.value) for row in rows.itertuples())
+    assert "all count" in " ".join(archive.notes)
+
+
+@pytest.mark.parametrize("keep_last", [False, True])
+def test_resampling_sums_every_row_unless_the_last_is_to_be_kept(keep_last):
+    rows = sales()
+    kept = rows.drop_duplicates(["time", "stream"], keep="last") if keep_last else rows
+    sums = kept.groupby([kept.time.dt.floor("20s"), "stream"]).value.sum().unstack()
+    found = beam_correl.cluster(rows, horizon=30, resample="20s", aggregate="sum", keep_last=keep_last)
+    assert found.neighbours().correlation.max() == pytest.approx(
+        sums.corr().replace(1, -1).max().max(), abs=1e-6
+    )

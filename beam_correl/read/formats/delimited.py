@@ -31,7 +31,7 @@ from beam_correl.read.formats.header import (
 )
 from beam_correl.read.formats.lines import BLOCK_BYTES, LineReader, Lines
 from beam_correl.read.formats.table import SAMPLE_ROWS, Chunk, NumberHints, RawTable
-from beam_correl.read.numbers import is_number
+from beam_correl.read.numbers import is_missing, is_number
 
 _HEAD_BYTES = 2**18
 _HEAD_LINES = 12
@@ -216,8 +216,8 @@ class DelimitedTable(RawTable):
         dialect, numbered, start = Dialect.find(
             reader.decode(head), head.first, reader.name, header_row, notes
         )
+        _refuse_influx_error(numbered[:8], reader.name)
         if dialect is None:
-            _refuse_influx_error(numbered, reader.name)
             if header_row:
                 raise InputError(f"`header_row` {header_row}: {reader.name} has no data below that line.")
             if sum(bool(row) for _, row in numbered) > 2 and all(len(row) < 2 for _, row in numbered):
@@ -377,5 +377,10 @@ def _find_delimiter(text: str) -> str:
     # Times and names have spaces in them too, so those part cells only where nothing else does as well.
     last = [line for line in lines if line.strip() and not line.startswith("#")][-20:]
     spaced = [line for line in last if len(line.split()) > 1 and any(map(is_number, line.split()[1:]))]
-    is_other = (best in line and not (best == "," and all(map(is_datum, line.split()))) for line in spaced)
+    is_other = (best in line and not (best == "," and _has_decimal_commas(line)) for line in spaced)
     return " " if 2 * len(spaced) > len(last) and not any(is_other) else best
+
+
+def _has_decimal_commas(line: str) -> bool:
+    cells = line.replace('"', "").split()
+    return all(is_datum(cell) or is_missing(cell) or is_time_of_day(cell) for cell in cells)

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from beam_correl.read.dates import is_date, is_usual_time, plain
 from beam_correl.read.formats.table import LEVELS
@@ -18,8 +18,8 @@ _SEARCHED_COLUMNS = 40
 _MAX_LEVELS = 4
 # What a row that describes the columns, rather than naming them, is usually called.
 _PROPERTY = re.compile(
-    r"units?|description|title|multiplier|currency|source|height|depth|serial|kind|type|decimals|frequency"
-    r"|lat(itude)?|lon(gitude)?|elevation|(data_?)?type|scale|factor"
+    r"units?|description|title|multiplier|currency|source|height|depth|serial|kind|decimals|frequency"
+    r"|lat(itude)?|lon(gitude)?|elevation|.*type|scale|factor"
 )
 
 
@@ -185,10 +185,11 @@ def _rows_above(rows: list[Row], start: int) -> list[Row]:
         elif any(filled(lower) > 1 for lower in above):
             break
     written = [row for row in above if not is_comment(row)]
-    width = len(tidy(rows[start]))
-    if above and len(above[-1]) == width and all(len(row) < width - 1 or filled(row) < 2 for row in written):
-        return [_uncommented(above[-1])] if is_comment(above[-1]) else written
-    return written
+    widths = range(len(tidy(rows[start])), len(rows[start]) + 1)
+    if any(len(row) >= widths[0] - 1 and filled(row) > 1 for row in written):
+        return written
+    fitting = list(takewhile(lambda row: is_comment(row) and len(_uncommented(row)) in widths, above[::-1]))
+    return [_uncommented(row) for row in fitting[::-1][-2:]] or written  # names, and perhaps their units
 
 
 def _uncommented(row: Row) -> Row:

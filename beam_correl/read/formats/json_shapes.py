@@ -18,7 +18,8 @@ def records_in(document: Any) -> list[Any] | None:
     if records := _from_rows(document) or _from_columns(document) or _from_mapping(document):
         return records
     tables = [records for records in map(records_in, document.values()) if records and len(records) > 2]
-    return tables[0] if len(tables) == 1 else None
+    timed = [one for one in tables if any(is_usual_time(key) or is_date(str(one[0][key])) for key in one[0])]
+    return (timed or tables)[0] if len(timed or tables) == 1 else None
 
 
 def _from_rows(document: Record) -> list[Record] | None:
