@@ -25,8 +25,17 @@ from beam_correl.report.outcome import Outcome
 from beam_correl.store.changes import changes
 from beam_correl.store.checkpoint import Checkpoint
 from beam_correl.store.results import neighbour_rows
-from beam_correl.store.run import earlier_recipe, open_run
-from beam_correl.store.tables import TABLES, GroupResult, converted, default_library, library_of, to_table
+from beam_correl.store.run import earlier_recipe, open_run, options_for
+from beam_correl.store.tables import (
+    TABLES,
+    TRANSFORMS_TABLE,
+    GroupResult,
+    converted,
+    default_library,
+    library_of,
+    to_table,
+    transforms_table,
+)
 
 Texts = str | Sequence[str]
 
@@ -40,6 +49,7 @@ class Result:
     windows: Any
     events: Any
     latest: Any
+    transforms: Any  # what was done to each stream's values
     options: Options
     notes: list[str]  # what the command's closing summary would point out
     _checkpoint: Checkpoint
@@ -92,7 +102,7 @@ class Result:
         return f'<iframe sandbox="allow-scripts" title="beam-correl report" style="{style}" srcdoc="{page}"></iframe>'
 
     def __getitem__(self, table: str) -> Any:
-        if table not in TABLES:
+        if table not in (*TABLES, TRANSFORMS_TABLE):
             raise KeyError(table)
         return getattr(self, table)
 
@@ -114,6 +124,8 @@ def cluster(
     absolute: bool | None = None,
     remove_common_mode: bool | None = None,
     transform: str | None = None,
+    transform_for: Mapping[str, str] | Texts | None = None,
+    season: LengthLike | None = None,
     clip: float | None = None,
     attenuation: float | None = None,
     half_life: LengthLike | None = None,
@@ -159,7 +171,10 @@ def cluster(
         max_k: Find at most this many clusters.
         absolute: Let mirror images share a cluster.
         remove_common_mode: Search on what is left once the mean of all streams is taken out.
-        transform: "none" (the default), "diff", "log-return" for prices, or "rate" for counters.
+        transform: "none", "diff", "log-return" for prices, or "rate" for counters. The default, "auto",
+            chooses from the first horizon, and the result's `transforms` says what each stream got.
+        transform_for: Other transforms for the streams with these names or patterns: {"*_total": "rate"}.
+        season: Take out a profile that repeats at this length, such as "1d", learnt from the past alone.
         clip: Limit values to this many robust standard deviations from their segment's median.
         attenuation: A tick of age a weighs attenuation ** a. The default is 1.
         half_life: The age, in ticks or time, at which a tick weighs one half.
@@ -206,6 +221,7 @@ def cluster(
     notes, checkpoint = archive.notes + outcome.notes(job.feed), job.checkpoint()
     arrow = {name: pa.concat_tables(leg[name] for leg in legs) for name in TABLES}
     contents = Contents.of_tables(arrow, checkpoint, RunRecord.of(outcome, reading, notes))
+    arrow[TRANSFORMS_TABLE] = transforms_table(job.feed.choices(), group_column is not None)
     library = default_library() if _are_paths(frame) else library_of(frame)
     tables = {name: converted(rows, library) for name, rows in arrow.items()}
     return Result(**tables, options=options, notes=notes, _checkpoint=checkpoint, _contents=contents)
@@ -221,6 +237,8 @@ def index(
     resume: bool = False,
     overwrite: bool = False,
     transform: str | None = None,
+    transform_for: Mapping[str, str] | Texts | None = None,
+    season: LengthLike | None = None,
     clip: float | None = None,
     attenuation: float | None = None,
     half_life: LengthLike | None = None,
@@ -256,19 +274,15 @@ def index(
     Args:
         source: A pandas, polars or Arrow table, in whose kind the store answers; or the paths of files.
         store: The folder for the index.
-        max_horizon: How far back a query may reach: ticks or a duration. It is required.
+        max_horizon: How far back a query may reach: ticks or a duration. It is required, unless resumed.
         segments: The most summaries to keep. The default is two for each doubling of `max_horizon`.
         resolution: If `max_horizon` is a duration, the shortest segment.
-        resume: Start the store, or add to it.
+        resume: Start the store, or add to it. Then an option that is left out keeps its stored value.
         overwrite: Replace the index that the store holds.
     """
     given = locals()
-    settings: dict[str, Any] = {"max_horizon": None} | given_fields(given, IndexOptions)
-    options, reading, folder = (
-        IndexOptions(**settings),
-        ReadOptions(**given_fields(given, ReadOptions)),
-        StoreFolder(store),
-    )
+    reading, folder = ReadOptions(**given_fields(given, ReadOptions)), StoreFolder(store)
+    options = options_for(IndexOptions, given, folder, resume)
     with (
         _opened(source, reading, earlier_recipe(folder, resume)) as archive,
         open_run(folder, options.settings(), resume, overwrite) as run,

@@ -68,4 +68,5 @@ def process_archive(
             on_results(results)
     if run:
         run.finish(job.checkpoint())
+        run.output.write_transforms(job.feed.choices())
     return job

@@ -6,6 +6,8 @@ from dataclasses import MISSING, fields
 from typing import Any, TypeVar
 
 from beam_correl.core.options import given_fields
+from beam_correl.store.output import OutputFolder
+from beam_correl.store.run import options_for
 
 T = TypeVar("T")
 
@@ -23,7 +25,7 @@ def add_options(parser: ArgumentParser, declared: Any, title: str, skip: Collect
             continue
         settings: dict[str, Any] = dict(field.metadata["argparse"], dest=field.name, default=None)
         if field.default is MISSING:
-            settings["required"] = True
+            settings["help"] += " (required, unless it is resumed)"
         elif field.default is False:
             settings["action"] = "store_true"
         elif field.default == ():
@@ -35,3 +37,7 @@ def add_options(parser: ArgumentParser, declared: Any, title: str, skip: Collect
 
 def read_options(arguments: Namespace, declared: type[T]) -> T:
     return declared(**given_fields(vars(arguments), declared))
+
+
+def job_options(arguments: Namespace, declared: type[T], output: OutputFolder) -> T:
+    return options_for(declared, vars(arguments), output, arguments.resume)

@@ -5,18 +5,18 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
 from beam_correl.cli import local, remote
-from beam_correl.cli.arguments import add_inputs, add_options, read_options
+from beam_correl.cli.arguments import add_inputs, add_options, job_options
 from beam_correl.cli.report import write_run_report
 from beam_correl.cli.text import cluster_lines, print_notes, printable, warn
-from beam_correl.core import Options, counted
+from beam_correl.core import Group, Options, counted
 from beam_correl.report.outcome import Outcome
 from beam_correl.store.output import OutputFolder
 from beam_correl.store.tables import GroupResult, to_table
+from beam_correl.ticks.choices import SERIES_WORDS, Choices
 
 _MOST_GROUPS = 5
 _MOST_CLUSTERS = 20
 _MOST_MEMBERS = 30
-_TRANSFORMED = {"none": "values", "diff": "differences", "log-return": "log-returns", "rate": "rates"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -29,10 +29,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    options = read_options(arguments, Options)
+    output = OutputFolder(arguments.output)
+    options = job_options(arguments, Options, output)
     if remote.is_wanted(arguments):
         return remote.run(arguments, options)
-    output, outcome = OutputFolder(arguments.output), Outcome(options)
+    outcome = Outcome(options)
 
     def take(results: Sequence[GroupResult]) -> None:
         is_first = arguments.follow and not outcome.latest
@@ -43,12 +44,17 @@ def run(arguments: Namespace) -> None:
     with local.finished_job(arguments, options, output, take) as (job, notes):
         notes = notes + outcome.notes(job.feed)
         page = write_run_report(arguments, outcome, notes) if job.feed.progress() else None
-    _print_summary(outcome, notes, arguments.output)
+    _print_summary(outcome, job.feed.choices(), notes, arguments.output)
     if page:
         print(printable(f"Open the report: {page}"))
 
 
-def _print_summary(outcome: Outcome, notes: list[str], location: str) -> None:
+def _series(choices: Choices) -> str:
+    used = set(choices.by_stream().values()) - {"undecided"}
+    return " and ".join(words for transform, words in SERIES_WORDS.items() if transform in used)
+
+
+def _print_summary(outcome: Outcome, choices: dict[Group, Choices], notes: list[str], location: str) -> None:
     print(
         f"Wrote {counted(outcome.windows, 'window')} and {counted(outcome.events, 'event')} to {printable(location)}"
     )
@@ -59,7 +65,7 @@ def _print_summary(outcome: Outcome, notes: list[str], location: str) -> None:
         title = "Latest clusters" if group is None else f"Latest clusters of {group}"
         kind = ", provisional: the newest segment is incomplete" if result.is_provisional else ""
         print()
-        print(printable(f"{title}, from the {_TRANSFORMED[outcome.options.transform]} of {span}{kind}"))
+        print(printable(f"{title}, from the {_series(choices[group])} of {span}{kind}"))
         rows = to_table("latest", [(None, result)], result.clock, grouped=False)
         columns = rows.select(["stream", "cluster", "medoid", "strength", "status", "alert"])
         print(*cluster_lines(columns.to_pylist(), _MOST_CLUSTERS, _MOST_MEMBERS), sep="\n")

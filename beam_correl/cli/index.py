@@ -4,7 +4,7 @@ import shlex
 from argparse import ArgumentParser, Namespace
 
 from beam_correl.cli import local
-from beam_correl.cli.arguments import add_inputs, add_options, read_options
+from beam_correl.cli.arguments import add_inputs, add_options, job_options
 from beam_correl.cli.text import print_notes, printable
 from beam_correl.core import IndexOptions, counted
 from beam_correl.ondemand.query import open_store
@@ -21,7 +21,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    options, folder = read_options(arguments, IndexOptions), StoreFolder(arguments.store, arguments.follow)
+    folder = StoreFolder(arguments.store, arguments.follow)
+    options = job_options(arguments, IndexOptions, folder)
     with local.finished_job(arguments, options, folder) as (job, notes):
         _print_summary(arguments.store, options, notes + job.feed.notes())
 

@@ -88,6 +88,7 @@ def _follow(
 
     def record(results: Sequence[GroupResult]) -> None:
         run.append(results, grow=True)
+        run.output.write_transforms(job.feed.choices(provisional=False))
         run.publish()
         if sink:
             sink.send((message for result in results for message in event_messages(*result)), stop)
@@ -104,6 +105,7 @@ def _follow(
             warn(note)
         warn(f"following {source.name}; Ctrl-C stops.")
         follower.follow(stop)
+    run.output.write_transforms(job.feed.choices())
     return job, run.notes + follower.notes()
 
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cached_property
 from numbers import Integral, Real
@@ -28,7 +28,7 @@ def given_fields(values: Mapping[str, Any], declared: Any) -> dict[str, Any]:
 MAX_K = 2_000
 MAX_SEGMENTS_PER_HORIZON = 10_000
 MAX_INDEX_SEGMENTS = 1_000
-TRANSFORMS = ("none", "diff", "log-return", "rate")
+TRANSFORMS = ("none", "diff", "log-return", "rate", "auto")
 AGGREGATES = ("mean", "last", "sum")
 _RESOLUTIONS = ("1d", "1h", "1min", "1s", "1ms", "1us", "1ns")
 _FEWEST_POSITIONS = 256
@@ -68,7 +68,7 @@ class _Checked:
         if getattr(self, name) not in choices:
             raise InputError(f"`{name}` must be one of {', '.join(choices)}, not {getattr(self, name)!r}.")
 
-    def settings(self) -> dict[str, str | int | float | None]:
+    def settings(self) -> dict[str, Any]:
         """The options as plain values, from which the constructor makes them again."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: str(value) if isinstance(value, Length) else value for name, value in values.items()}
@@ -79,7 +79,15 @@ class SeriesOptions(_Checked):
     """How raw values become the weighted series that are correlated."""
 
     transform: str = option(
-        "none", choices=TRANSFORMS, help="correlate changes: log-return for prices, rate for counters"
+        "auto",
+        choices=TRANSFORMS,
+        help="correlate values (none) or changes; auto picks rate for counters, log-return or diff for drift",
+    )
+    transform_for: Mapping[str, str] | Sequence[str] = option(
+        (), metavar="PATTERN=TRANSFORM", help="another transform for the streams that match; may be repeated"
+    )
+    season: LengthLike | None = option(
+        None, metavar="DURATION", help="take out a profile that repeats at this length, such as 1d or 1w"
     )
     clip: float | None = option(
         None, type=float, metavar="SIGMAS", help="limit values to this distance from their segment's median"
@@ -99,6 +107,8 @@ class SeriesOptions(_Checked):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._choice("transform", TRANSFORMS)
+        self._rules()
+        self._length("season")
         self._choice("aggregate", AGGREGATES)
         self._number("clip", 0, 1e6)
         self._number("attenuation", 0, 1)
@@ -107,6 +117,35 @@ class SeriesOptions(_Checked):
             raise InputError("Give `attenuation` or `half_life`, not both.")
         if not self._length("resample") and (self.fill or self.aggregate != "mean"):
             raise InputError("`fill` and `aggregate` need `resample`.")
+
+    def _rules(self) -> None:
+        """Store `transform_for` as texts, whether it came as a mapping, as texts or as one."""
+        rules = self.transform_for or ()
+        if isinstance(rules, Mapping):
+            rules = [f"{pattern}={transform}" for pattern, transform in rules.items()]
+        object.__setattr__(
+            self, "transform_for", (rules,) if isinstance(rules, str) else tuple(map(str, rules))
+        )
+        for rule, (pattern, transform) in zip(self.transform_for, self.transform_rules, strict=True):
+            if not pattern or transform not in TRANSFORMS:
+                raise InputError(
+                    f"`transform_for` {rule!r} must be a name or pattern, =, and one of {', '.join(TRANSFORMS)}."
+                )
+
+    @property
+    def transform_rules(self) -> list[tuple[str, str]]:
+        """Pairs of a pattern and a transform. A stream's name may itself hold an equals sign."""
+        return [rule.rpartition("=")[::2] for rule in self.transform_for]
+
+    @property
+    def season_length(self) -> Length | None:
+        return self.season if isinstance(self.season, Length) else None
+
+    @property
+    def learns_from_data(self) -> bool:
+        """Whether the first ticks must be looked at before any can be prepared."""
+        asked = {self.transform, *(transform for _, transform in self.transform_rules)}
+        return bool(self.season or asked & {"auto", "rate"})
 
     @property
     def bucket(self) -> Length | None:

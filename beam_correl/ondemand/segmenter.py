@@ -1,19 +1,22 @@
 """Number one group's ticks, and cut them where an index's segments begin."""
 
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
 
-from beam_correl.core import Batch, Block, Clock, IndexOptions, concatenate
+from beam_correl.core import Batch, Block, Clock, IndexOptions, concatenate, has_values
 from beam_correl.model.ccr.forms import Ccr, Fading, summarise
 from beam_correl.ondemand.model import Entry
 from beam_correl.ondemand.ruler import Ruler
+from beam_correl.ticks.choices import TRIAL_TICKS
+from beam_correl.ticks.diagnosis import FEWEST_VALUES, JUDGED_TICKS
+from beam_correl.ticks.preparer import Preparer
 from beam_correl.ticks.resample import Resampler
-from beam_correl.ticks.segmenter import BaseSegmenter, Place, Segment, new_resampler, ticks_of
-from beam_correl.ticks.transforms import clipped, transformed
+from beam_correl.ticks.segmenter import BaseSegmenter, Place, Segment, copied, new_resampler, ticks_of
+from beam_correl.ticks.transforms import clipped
 
 _HELD_BYTES = 192 * 2**20  # a horizon that is larger is summarised in stretches, which are then merged
 CLIP_TICKS = 64  # segments merge, so `clip` takes its medians over fixed stretches instead
@@ -27,7 +30,8 @@ class IndexSegmenterState:
     clock: Clock | None = None
     sequence: int = 0
     ticks: int = 0  # that are final
-    previous: Block | None = None  # the last raw tick
+    unjudged: Block | None = None  # raw, and waiting for enough ticks to choose transforms from
+    preparer: Preparer = field(default_factory=Preparer)
     unclipped: Block | None = None  # transformed, and waiting for their stretch to fill
     mark_times: tuple[int, ...] = ()  # of the ruler's longest marks
 
@@ -40,13 +44,13 @@ class IndexSegmenter(BaseSegmenter):
 
     def __init__(self, options: IndexOptions, state: IndexSegmenterState | None = None) -> None:
         self._options, self._ruler = options, Ruler.of(options)
-        self._state = _copied(state or IndexSegmenterState(new_resampler(options)))
+        self._state = copied(state or IndexSegmenterState(new_resampler(options)))
         self._held: deque[tuple[np.ndarray, Block]] = deque()  # with their positions
         self._held_bytes = 0
 
     def snapshot(self) -> IndexSegmenterState:
         assert not self._held
-        return _copied(self._state)
+        return copied(self._state)
 
     @property
     def horizon_start(self) -> int | None:
@@ -56,10 +60,8 @@ class IndexSegmenter(BaseSegmenter):
         """Nothing or, once too much is held, everything."""
         self.check_clock(batch.clock)
         state, segments = self._state, list[Segment]()
-        for raw in filter(len, ticks_of(batch, state.resampler)):
-            block = transformed(raw, state.previous, self._options.transform)
-            if self._options.transform != "none":
-                state.previous = raw.ticks(np.array([-1]))
+        for raw in self._stretches(ticks_of(batch, state.resampler)):
+            (block,) = state.preparer.prepare([raw], self._options)
             if self._options.clip:
                 block = concatenate([state.unclipped, block]) if state.unclipped else block
                 whole = len(block) - len(block) % CLIP_TICKS
@@ -88,15 +90,44 @@ class IndexSegmenter(BaseSegmenter):
                 yield Segment(Place(state.sequence - 1, number, int(block.times[-1])), block)
 
     def provisional(self) -> dict[Entry, Ccr]:
-        """The newest ticks as they stand, if later rows may change them: an open bucket, or a stretch to clip."""
+        """The newest ticks as they stand, if later rows may change them: an open bucket, or a short stretch."""
         state = self._state
         blocks = [state.unclipped] if state.unclipped else []
-        if state.resampler and (raw := state.resampler.preview()):
-            blocks.append(transformed(concatenate(raw), state.previous, self._options.transform))
+        blocks += replace(state.preparer).prepare(self._unprepared(), self._options)
         if not blocks:
             return {}
         ccr = summarise(self._clipped(concatenate(blocks)), Fading.of(self._options), 1, "factor")
         return {replace(Entry.of(state.ticks, ccr), is_provisional=True): ccr}
+
+    def _unprepared(self) -> list[Block]:
+        state = self._state
+        blocks = [state.unjudged] if state.unjudged else []
+        return blocks + (state.resampler.preview() if state.resampler else [])
+
+    def _stretches(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        """The raw ticks, cut so that a new stream is always judged on the same ones. The rest wait."""
+        state = self._state
+        for block in filter(len, blocks):
+            block, state.unjudged = concatenate([state.unjudged, block]) if state.unjudged else block, None
+            while len(block):
+                if (ticks := self._next_stretch(block)) > len(block):
+                    state.unjudged = replace(block, values=block.values.copy())  # lets go of the batch
+                    break
+                yield block.ticks(slice(ticks))
+                block = block.ticks(slice(ticks, None))
+
+    def _next_stretch(self, block: Block) -> int:
+        """How many ticks to prepare next: those before any stream needs judging, or else enough to judge it."""
+        options, choices = self._options, self._state.preparer.choices
+        if not options.learns_from_data:
+            return len(block)
+        if choices.usual is None:
+            horizon = options.max_length
+            is_within = block.times - block.times[0] < horizon.size
+            ticks = int(is_within.sum() + is_within.all()) if horizon.is_duration else horizon.size
+            return min(max(ticks, FEWEST_VALUES), JUDGED_TICKS)
+        is_new = has_values(block.values[choices.unsettled(block)], axis=0)
+        return (int(is_new.argmax()) or TRIAL_TICKS) if is_new.any() else len(block)
 
     def _hold(self, block: Block) -> None:
         state, ruler = self._state, self._ruler
@@ -114,12 +145,12 @@ class IndexSegmenter(BaseSegmenter):
             self._held_bytes -= self._held.popleft()[1].values.nbytes
 
     def _clipped(self, block: Block) -> Block:
-        """Whole stretches, or a single shorter one. Each becomes a row of its own, so that one call clips all."""
+        """Each stretch becomes a row of its own, so that one call clips all."""
         if not self._options.clip or not len(block):
             return block
+        if (whole := len(block) - len(block) % CLIP_TICKS) not in (0, len(block)):
+            return concatenate(
+                [self._clipped(block.ticks(part)) for part in (slice(whole), slice(whole, None))]
+            )
         stretches = replace(block, values=block.values.reshape(-1, min(CLIP_TICKS, len(block))))
         return replace(block, values=clipped(stretches, self._options.clip).values.reshape(-1, len(block)))
-
-
-def _copied(state: IndexSegmenterState) -> IndexSegmenterState:
-    return replace(state, resampler=state.resampler and replace(state.resampler))

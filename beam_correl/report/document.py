@@ -100,9 +100,9 @@ def _content(
             f"whose streams have names such as {groups[0]['names'][0]!r}."
         )
     given = {
-        flag(name): value
+        flag(name): ", ".join(value) if isinstance(value, tuple) else value
         for name, value in record.settings.items()
-        if value is not None
+        if value not in (None, ())
         and value is not False
         and (name not in _OF_RESAMPLING or record.settings.get("resample"))
     }

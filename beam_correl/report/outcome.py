@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from beam_correl.core import Group, Options, counted, listed
+from beam_correl.core import Group, Names, Options, counted, listed
 from beam_correl.model.results import Status, WindowResult
 from beam_correl.store.tables import GroupResult
+from beam_correl.ticks.choices import in_group
 from beam_correl.ticks.feed import Feed
+from beam_correl.ticks.transforms import REACH
 
 
 @dataclass
@@ -16,12 +18,15 @@ class Outcome:
     events: int = 0
     latest: dict[Group, WindowResult] = field(default_factory=dict)
     jumpy: dict[str, None] = field(default_factory=dict)  # an ordered set
+    _listed: dict[Group, set[str]] = field(default_factory=dict)  # the streams that any window had
+    _newest: Names = ()
 
     def add(self, results: Sequence[GroupResult]) -> None:
         for group, result in results:
-            self.jumpy.update(
-                dict.fromkeys(name if group is None else f"{group}/{name}" for name in result.jumpy)
-            )
+            self.jumpy.update(dict.fromkeys(in_group(group, name) for name in result.jumpy))
+            if result.is_latest or result.assignments.streams != self._newest or group not in self._listed:
+                self._newest = result.assignments.streams
+                self._listed.setdefault(group, set()).update(self._newest)
             if result.is_latest:
                 self.latest[group] = result
             else:
@@ -45,19 +50,35 @@ class Outcome:
                 f"One tick makes most of the variance of {names} in some window. `clip=5` limits such jumps."
             )
         for group, result in self.latest.items():
-            if gone := [name if group is None else f"{group}/{name}" for name in reversed(result.gone)]:
+            if gone := [in_group(group, name) for name in reversed(result.gone)]:
                 notes.append(f"Silent for more than a horizon: {listed(gone, show=str)}.")
-        return notes + self.why_weak()
+        return notes + self._vanished(feed) + self.why_weak()
+
+    def _vanished(self, feed: Feed) -> list[str]:
+        """Only a run that has seen every window can tell that a stream was in none."""
+        names = [
+            in_group(group, name)
+            for group, choices in ({} if feed.is_resumed else feed.choices(provisional=False)).items()
+            if group in self.latest
+            for name in choices.streams
+            if name not in self._listed[group]
+        ]
+        sentence = (
+            f"No window has {listed(names, 3, str)}, as preparing their values left only gaps. A transform looks "
+            f"back {REACH} ticks at most: if they report less often than other streams, use `resample`."
+        )
+        return [sentence] if names else []
 
     def why_weak(self) -> list[str]:
         for result in self.latest.values():
             status = result.assignments.status
-            if not self.options.resample and (status == Status.SPARSE).all():
-                return ["Every stream is sparse. If each has its own clock, put them on one with `resample`."]
+            if not self.options.resample and len(status) and (status == Status.SPARSE).mean() > 0.5:
+                which = "Every stream is" if (status == Status.SPARSE).all() else "Most streams are"
+                return [f"{which} sparse. If each has its own clock, put them on one with `resample`."]
             if 2 * (status == Status.WEAK).sum() <= (status <= Status.WEAK).sum():
                 continue
             worth = f"{result.ticks:,} ticks are worth {result.effective_ticks:,.0f} independent ones"
-            if self.options.transform == "none" and result.effective_ticks < result.ticks / 5:
+            if self.options.transform in ("none", "auto") and result.effective_ticks < result.ticks / 5:
                 return [
                     f"Most streams are weak because they drift: their {worth}, so they correlate by chance. "
                     "Correlate their changes: `transform='log-return'` for prices, diff for levels, rate for counters."

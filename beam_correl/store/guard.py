@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from beam_correl.core import InputError
 from beam_correl.store.checkpoint import HEAD
 from beam_correl.store.folder import Folder
-from beam_correl.store.tables import REJECTED, TABLES
+from beam_correl.store.tables import REJECTED, TABLES, TRANSFORMS_TABLE
 
 ENGINE_SETTINGS = "engine.bin"
 EMPTY = "empty.parquet"  # lets a table with no rows be opened
@@ -34,15 +34,15 @@ class Product:
         return self.state_folder is not None and name in (root / self.state_folder).names()
 
     def is_in(self, root: Folder) -> bool:
-        # Results and stores both keep rejected records, so those do not tell which a folder holds.
+        # Results and stores both keep rejected records and transforms, so those do not tell which a folder holds.
         return self.has_state(root) or any(
-            is_own and table != REJECTED for table, _, is_own in self.files(root)
+            is_own and table not in (REJECTED, TRANSFORMS_TABLE) for table, _, is_own in self.files(root)
         )
 
 
 _OF_A_RUN = f"{TABLE_FILE.pattern}|{re.escape(EMPTY)}"
-RESULTS = Product("cluster", (*TABLES, REJECTED), _OF_A_RUN, "_checkpoint")
-STORE = Product("index", (REJECTED,), _OF_A_RUN, "_summaries")
+RESULTS = Product("cluster", (*TABLES, REJECTED, TRANSFORMS_TABLE), _OF_A_RUN, "_checkpoint")
+STORE = Product("index", (REJECTED, TRANSFORMS_TABLE), _OF_A_RUN, "_summaries")
 ANSWER = Product("query", ("assignments", "clusters", "windows"), r"query\.parquet")
 LABELS = Product("records", ("labels",), r"labels\.parquet")
 

@@ -21,6 +21,7 @@ from beam_correl.store.tables import (
     COLUMNS,
     FORMAT_VERSION,
     REJECTED,
+    TRANSFORMS_TABLE,
     GroupResult,
     clock_of,
     file_metadata,
@@ -28,8 +29,10 @@ from beam_correl.store.tables import (
     row_count,
     schema,
     to_table,
+    transforms_table,
     widened,
 )
+from beam_correl.ticks.choices import Choices
 from beam_correl.ticks.sequencer import Rejected
 
 _HISTORY = ("assignments", "clusters", "events", "windows")  # once `windows` has a window, they all do
@@ -62,6 +65,7 @@ class OutputFolder:
         self._growing: dict[tuple[str, Group], GrowingFile] = {}
         self._growing_bytes = 0
         self._latest: dict[Group, RenewedFile] = defaultdict(RenewedFile)
+        self._choices: dict[Group, Choices] = {}
 
     def discard_from(self, sequences: Mapping[Group, int], rejected: int = 0) -> None:
         """Remove what is newer than a checkpoint: one that has reached `sequences`, and `rejected` records."""
@@ -131,6 +135,14 @@ class OutputFolder:
         for group, windows in self._without_latest(results, grow):
             for table in _HISTORY:
                 self._add(table, group, list(windows.values()), grow)
+
+    def write_transforms(self, groups: Mapping[Group, Choices]) -> None:
+        """Replace the file of each group whose choices have changed since this run last wrote it."""
+        for group, choices in groups.items():
+            if self._choices.get(group) is not choices:
+                rows = transforms_table({group: choices}, group is not None)
+                self._write(TRANSFORMS_TABLE, f"{group_tag(group)}-latest.parquet", rows.schema, [rows], [])
+                self._choices[group] = choices
 
     def append_rejected(self, records: Sequence[Rejected], first: int, grouped: bool) -> None:
         """For a sole writer, which has written `first` records before."""

@@ -1,14 +1,15 @@
 """A run's hold on its output folder: starting or resuming it, and recording results and checkpoints."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from dataclasses import replace
+from dataclasses import MISSING, fields, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from beam_correl.core import Clock, InputError
+from beam_correl.core.options import given_fields
 from beam_correl.read.recipe import Recipe
 from beam_correl.store.checkpoint import Checkpoint
 from beam_correl.store.guard import ENGINE_SETTINGS, RESULTS, guard
@@ -26,6 +27,10 @@ from beam_correl.store.replacing import (
 from beam_correl.store.tables import GroupResult
 
 CHECKPOINT_SECONDS = 30.0
+
+_ADDED_OPTIONS = {"transform_for": (), "season": None}  # as they are in a job that is older than they are
+
+T = TypeVar("T")
 
 
 class Run:
@@ -145,6 +150,18 @@ def earlier_recipe(output: OutputFolder, resume: bool) -> Recipe | None:
     return stored_recipe(output.checkpoints.load(parts=False), ARCHIVE) if is_resumed else None
 
 
+def options_for(declared: type[T], given: Mapping[str, Any], output: OutputFolder, resume: bool) -> T:
+    """The options of a run. One that a resumed run is not given keeps its stored value, whatever today's default."""
+    stored: Mapping[str, Any] = {}
+    if resume and output.root.names():
+        if output.checkpoints.exists():
+            stored = output.checkpoints.load(parts=False).settings
+        elif output.product.has_state(output.root, ENGINE_SETTINGS):
+            stored = output.checkpoints.folder.load(ENGINE_SETTINGS)
+    required = {one.name: None for one in fields(cast(Any, declared)) if one.default is MISSING}
+    return declared(**required | given_fields(stored, declared) | given_fields(given, declared))
+
+
 def check_for_engine(output: OutputFolder, settings: dict[str, Any], resume: bool, overwrite: bool) -> None:
     """An engine's checkpoints are its own. Its folder keeps only the options."""
     guard(output.root, output.product, resume=resume, overwrite=overwrite, on_engine=True)
@@ -167,8 +184,11 @@ def start_on_engine(output: OutputFolder, settings: dict[str, Any], is_live: boo
 
 def _require_same_settings(stored: dict[str, Any], given: dict[str, Any]) -> None:
     def shown(value: Any) -> str:
+        if isinstance(value, tuple):
+            return ", ".join(value) or "not given"
         return "not given" if value is None or value is False else "given" if value is True else str(value)
 
+    stored = _ADDED_OPTIONS | stored
     changes = [
         f"`{name}` was {shown(stored[name])} and is now {shown(value)}"
         for name, value in given.items()

@@ -22,8 +22,11 @@ KINDS = {
     "resampler": ("ticks.resample:Resampler", "width aggregate fill open_rows carried carried_since"),
     "segmenter": (
         "ticks.segmenter:SegmenterState",
-        "resampler clock sequence number waiting previous starts",
+        "resampler clock sequence number waiting early preparer starts",
     ),
+    "preparer": ("ticks.preparer:Preparer", "choices previous profile"),
+    "choices": ("ticks.choices:Choices", "usual streams codes periods trial"),
+    "season_profile": ("ticks.season:SeasonProfile", "origin streams means counts"),
     "place": ("ticks.segmenter:Place", "sequence number as_of is_provisional"),
     "segment": ("ticks.segmenter:Segment", "place block"),
     "group_progress": ("ticks.feed:GroupProgress", "segmenter history"),
@@ -68,7 +71,7 @@ KINDS = {
     # CORREL-COD
     "index_segmenter": (
         "ondemand.segmenter:IndexSegmenterState",
-        "resampler clock sequence ticks previous unclipped mark_times",
+        "resampler clock sequence ticks unjudged preparer unclipped mark_times",
     ),
     "entry": ("ondemand.model:Entry", "name first ticks start end is_provisional"),
     "listing": ("ondemand.store:Listing", "clock entries feed"),

@@ -1,7 +1,7 @@
 """Window results as Arrow tables, and those in the kind of table that the caller uses."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -13,12 +13,14 @@ import pyarrow as pa
 from beam_correl.core import Clock, Group, Names
 from beam_correl.core.arrow import from_ids, from_numpy, from_texts
 from beam_correl.model.results import ALERT_NAMES, STATUS_NAMES, WindowResult
+from beam_correl.ticks.choices import Choices
 from beam_correl.ticks.sequencer import Rejected
 
 FORMAT_VERSION = 2
 HISTORY = ("assignments", "clusters", "windows", "events")
 TABLES = (*HISTORY, "latest")  # those that are made from window results
 REJECTED = "rejected"
+TRANSFORMS_TABLE = "transforms"
 LIBRARIES = ("pandas", "polars", "pyarrow")  # of tables in memory
 
 _TIME = "time"
@@ -68,6 +70,7 @@ COLUMNS = {
     },
     "latest": _ASSIGNMENTS,
     REJECTED: {"record": "string", "reason": "string"},
+    TRANSFORMS_TABLE: {"stream": "string", "transform": "string"},
 }
 
 GroupResult = tuple[Group, WindowResult]
@@ -144,6 +147,13 @@ def row_count(table: str, result: WindowResult) -> int:
 def rejected_table(records: Sequence[Rejected], grouped: bool) -> pa.Table:
     target = schema(REJECTED, Clock.TICKS, grouped)
     columns = [from_texts([getattr(record, name) for record in records]) for name in target.names]
+    return pa.Table.from_arrays(columns, schema=target)
+
+
+def transforms_table(groups: Mapping[Group, Choices], grouped: bool) -> pa.Table:
+    target = schema(TRANSFORMS_TABLE, Clock.TICKS, grouped)
+    rows = [(group, *pair) for group in sorted(groups, key=str) for pair in groups[group].by_stream().items()]
+    columns = [from_texts([row[at] for row in rows]) for at in range(-len(target), 0)]
     return pa.Table.from_arrays(columns, schema=target)
 
 

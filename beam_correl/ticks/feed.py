@@ -26,6 +26,7 @@ from beam_correl.core import (
     tick_starts,
 )
 from beam_correl.core.parallel import row_chunks
+from beam_correl.ticks.choices import LOG_RETURN, UNSEEN, Choices, described
 from beam_correl.ticks.segmenter import BaseSegmenter, Segment
 from beam_correl.ticks.survey import require_shared_clock
 
@@ -129,6 +130,7 @@ class Feed:
         self._histories: dict[Group, History] = {}
         for group, one in (progress or {}).items():
             self._open(group, one)
+        self.is_resumed = bool(progress)
         self.known_ticks = 0  # skipped, because an earlier run had them
         self._strays: list[str] = []
         self._not_positive = 0  # values that have no log-return
@@ -179,6 +181,10 @@ class Feed:
             for group, segmenter in self._segmenters.items()
         }
 
+    def choices(self, provisional: bool = True) -> dict[Group, Choices]:
+        """Without `provisional`, another thread may ask too."""
+        return {group: one.choices(provisional) for group, one in self._segmenters.copy().items()}
+
     def notes(self) -> list[str]:
         counts = {
             "Skipped {} that an earlier run has processed.": (self.known_ticks, "tick"),
@@ -188,7 +194,7 @@ class Feed:
         strays = (
             f"Left out times that lie in the future, far beyond the rest: {listed(self._strays, show=str)}."
         )
-        return notes + [strays] * bool(self._strays)
+        return described(self.choices(), self._options) + notes + [strays] * bool(self._strays)
 
     def _without_strays(self, group: Group, batch: Batch) -> Batch:
         """One row that is dated years ahead would make all later data old. A forecast gets there step by step."""
@@ -226,9 +232,18 @@ class Feed:
         segmenter.check_clock(batch.clock)
         batch, known = self._histories[group].unseen(batch)
         self.known_ticks += known
-        if self._options.transform == "log-return":
-            self._not_positive += int(np.count_nonzero(batch.values <= 0))
-        return self._given(group, segmenter.push(batch))
+        segments = self._given(group, segmenter.push(batch))
+        self._not_positive += self._without_logarithm(batch, segmenter.choices())
+        return segments
+
+    def _without_logarithm(self, batch: Batch, choices: Choices) -> int:
+        is_default = self._options.transform == "log-return"
+        if not (is_default or LOG_RETURN in choices.codes):
+            return 0
+        codes, _ = choices.of(batch.streams)
+        is_log = (codes == LOG_RETURN) | (is_default & (codes == UNSEEN))
+        is_log = is_log[:, None] if isinstance(batch, Block) else is_log[batch.codes]
+        return int(np.count_nonzero((batch.values <= 0) & is_log))
 
     def _flush(self, groups: list[Group]) -> list[GroupSegment]:
         return [one for group in groups for one in self._given(group, self._segmenters[group].flush())]

@@ -21,8 +21,11 @@ from beam_correl.core import (
     has_values,
     tick_starts,
 )
+from beam_correl.ticks.choices import Choices
+from beam_correl.ticks.diagnosis import FEWEST_VALUES, JUDGED_TICKS
+from beam_correl.ticks.preparer import Preparer
 from beam_correl.ticks.resample import Resampler
-from beam_correl.ticks.transforms import LARGEST, cleaned, clipped, transformed
+from beam_correl.ticks.transforms import LARGEST, cleaned, clipped
 
 MAX_SEGMENT_VALUES = 500_000_000
 MAX_EMPTY_SEGMENTS = 100_000
@@ -64,13 +67,19 @@ class SegmenterState:
     clock: Clock | None = None
     sequence: int = 0
     number: int | None = None  # of the segment that is open
-    waiting: list[Block] = field(default_factory=list)  # its raw ticks
-    previous: Block | None = None  # the raw tick before them
+    # Raw ticks: a block for each of the `early` segments, and then any number for the open one.
+    waiting: list[Block] = field(default_factory=list)
+    early: tuple[Place, ...] = ()  # the first segments, which are kept back until the transforms are chosen
+    preparer: Preparer = field(default_factory=Preparer)
     starts: tuple[int, ...] = ()  # the first tick of each segment in the horizon
 
     @property
+    def open_blocks(self) -> list[Block]:
+        return self.waiting[len(self.early) :]
+
+    @property
     def waiting_ticks(self) -> int:
-        return sum(map(len, self.waiting)) + bool(self.resampler and self.resampler.open_rows)
+        return sum(map(len, self.open_blocks)) + bool(self.resampler and self.resampler.open_rows)
 
 
 class BaseSegmenter(ABC):
@@ -90,6 +99,15 @@ class BaseSegmenter(ABC):
 
     @abstractmethod
     def snapshot(self) -> Any: ...
+
+    @abstractmethod
+    def _unprepared(self) -> list[Block]:
+        """The raw ticks that are waiting, with the open bucket as it stands."""
+
+    def choices(self, provisional: bool = False) -> Choices:
+        """Each stream's transform. With `provisional`, the ticks that are still waiting have their say."""
+        choices = self._state.preparer.choices
+        return choices.after(self._unprepared(), self._options) if provisional else choices
 
     def flush(self) -> Iterable[Segment]:
         """The segments that are being held."""
@@ -125,9 +143,7 @@ class Segmenter(BaseSegmenter):
 
     def snapshot(self) -> SegmenterState:
         state = self._state
-        return replace(
-            state, waiting=list(state.waiting), resampler=state.resampler and replace(state.resampler)
-        )
+        return replace(copied(state), waiting=list(state.waiting))
 
     @property
     def horizon_start(self) -> int | None:
@@ -156,43 +172,47 @@ class Segmenter(BaseSegmenter):
 
     def preview(self) -> Segment | None:
         state = self._state
-        if state.clock is None:
+        if state.clock is None or state.early:
             return None
-        blocks = state.waiting + (state.resampler.preview() if state.resampler else [])
-        block = self._prepared(blocks)
+        blocks = self._unprepared()
+        (block,) = self._prepared([self._joined(blocks)], replace(state.preparer))
         as_of = int(block.times[-1]) + (state.resampler.width if state.resampler else 0) if blocks else 0
         return Segment(Place(state.sequence, state.number or 0, as_of, is_provisional=True), block)
+
+    def _unprepared(self) -> list[Block]:
+        state = self._state
+        return list(filter(len, state.waiting)) + (state.resampler.preview() if state.resampler else [])
 
     def _push_ticks(self, block: Block) -> Iterator[Segment]:
         state, size = self._state, self._length.size
         if self._length.is_duration:
             numbers = block.times // size
         else:
-            numbers = (state.number or 0) + (sum(map(len, state.waiting)) + np.arange(len(block))) // size
+            numbers = (state.number or 0) + (sum(map(len, state.open_blocks)) + np.arange(len(block))) // size
         starts = tick_starts(numbers).tolist()
         for start, stop in zip(starts, [*starts[1:], len(block)], strict=False):
             number = int(numbers[start])
             yield from self._open(number)
             state.waiting.append(block.ticks(slice(start, stop)))
-            if not self._length.is_duration and sum(map(len, state.waiting)) == size:
+            if not self._length.is_duration and sum(map(len, state.open_blocks)) == size:
                 yield from self._open(number + 1)
-        if state.waiting and len(block):
+        if state.open_blocks and len(block):
             self._keep_waiting()
 
     def _keep_waiting(self) -> None:
         waiting = self._state.waiting
         waiting[-1] = replace(waiting[-1], values=waiting[-1].values.copy())  # lets go of the batch
         while (
-            len(waiting) > 1
+            len(self._state.open_blocks) > 1
             and len(waiting[-2]) <= len(waiting[-1])
             and waiting[-1].values.size < _BLOCK_CELLS
         ):
             waiting[-2:] = [concatenate(waiting[-2:])]  # live ticks come one by one; keep the list short
-        values = sum(block.values.size for block in waiting)
+        values = sum(block.values.size for block in self._state.open_blocks)
         if (
             values > MAX_SEGMENT_VALUES // 20 and not self._length.is_duration
         ):  # refuse before memory runs out
-            values = values * self._length.size // sum(map(len, waiting))
+            values = values * self._length.size // sum(map(len, self._state.open_blocks))
         if values > MAX_SEGMENT_VALUES:
             raise InputError(
                 f"A segment of {self._length} holds more than {MAX_SEGMENT_VALUES:,} values. "
@@ -206,20 +226,33 @@ class Segmenter(BaseSegmenter):
         if first is None:
             return
         for closing in range(first, min(number, first + self._options.segments_per_horizon)):
-            raw, state.waiting = state.waiting, []
-            block = self._prepared(raw)
-            if raw and self._options.transform != "none":
-                state.previous = raw[-1].ticks(np.arange(len(raw[-1])) == len(raw[-1]) - 1)
+            block = self._joined(state.open_blocks)
             as_of = (closing + 1) * self._length.size if self._length.is_duration else int(block.times[-1])
+            state.waiting[len(state.early) :] = [block]
+            state.early += (Place(state.sequence, closing, as_of),)
             state.sequence += 1
             state.starts = (*state.starts, *block.times[:1].tolist())[-self._options.segments_per_horizon :]
-            yield Segment(Place(state.sequence - 1, closing, as_of), block)
+            if not self._is_too_early():
+                places, raw, state.early, state.waiting = state.early, state.waiting, (), []
+                yield from map(Segment, places, self._prepared(raw, state.preparer))
 
-    def _prepared(self, raw: list[Block]) -> Block:
-        if not raw:
-            return Block(np.empty(0, np.int64), (), np.empty((0, 0)), self._state.clock or Clock.TICKS)
-        block = transformed(concatenate(raw), self._state.previous, self._options.transform)
-        return clipped(block, self._options.clip) if self._options.clip else block
+    def _is_too_early(self) -> bool:
+        """Whether to see more before choosing transforms. It delays nothing, as no window is due yet."""
+        state, options = self._state, self._options
+        if not options.learns_from_data or state.early[0].sequence:
+            return False
+        ticks, missing = sum(map(len, state.waiting)), options.segments_per_horizon - len(state.early)
+        # A duration's last segment is complete only once a later tick comes, and `latest` cannot wait for that.
+        is_nearly_full = self._length.is_duration and missing == 1 and ticks >= FEWEST_VALUES
+        return missing > 0 and ticks < JUDGED_TICKS and not is_nearly_full
+
+    def _joined(self, raw: list[Block]) -> Block:
+        nothing = Block(np.empty(0, np.int64), (), np.empty((0, 0)), self._state.clock or Clock.TICKS)
+        return concatenate(raw) if raw else nothing
+
+    def _prepared(self, raw: list[Block], preparer: Preparer) -> list[Block]:
+        blocks, sigmas = preparer.prepare(raw, self._options), self._options.clip
+        return [clipped(block, sigmas) if sigmas and len(block) else block for block in blocks]
 
     def _refuse_mostly_empty_segments(self, times: Ints) -> None:
         """A segment far shorter than the spacing of ticks would repeat each window thousands of times."""
@@ -232,6 +265,13 @@ class Segmenter(BaseSegmenter):
                 f"{len(times):,} ticks would give {empty:,} windows with nothing new in them, and the limit "
                 f"is {MAX_EMPTY_SEGMENTS:,}. Use a longer `segment`."
             )
+
+
+def copied(state: Any) -> Any:
+    """A segmenter's state, with its own resampler and preparer."""
+    return replace(
+        state, resampler=state.resampler and replace(state.resampler), preparer=replace(state.preparer)
+    )
 
 
 def new_resampler(options: SeriesOptions) -> Resampler | None:
@@ -253,7 +293,7 @@ def require_clock(clock: Clock, known: Clock | None, options: SeriesOptions) -> 
     if known is not None and known is not clock:
         raise InputError(f"These times are {clock.description}, but earlier ones were {known.description}.")
     if clock is Clock.TICKS:
-        for name in ("horizon", "max_horizon", "half_life", "resample"):
+        for name in ("horizon", "max_horizon", "half_life", "resample", "season"):
             if isinstance(length := getattr(options, name, None), Length) and length.is_duration:
                 raise InputError(
                     f"`{name}` {length} is a duration, but the times are plain numbers. "

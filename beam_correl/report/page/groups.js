@@ -2,6 +2,7 @@
 
 const CURVES = {
   none: "standardised values",
+  auto: "standardised values, or their changes if it was transformed",
   rate: "standardised rates",
   diff: "path over the window, standardised and with its trend removed",
 };
