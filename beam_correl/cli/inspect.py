@@ -1,4 +1,4 @@
-"""Show how an input is understood: its layout, streams, span, spacing and gaps."""
+"""Show how an input is understood: its layout, streams, span, spacing and gaps, and windows to try."""
 
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
@@ -9,7 +9,7 @@ from beam_correl.cli.text import in_shell
 from beam_correl.core import Clock, Length, listed, quoted
 from beam_correl.read.archive import open_archive
 from beam_correl.read.options import ReadOptions
-from beam_correl.ticks.survey import Survey
+from beam_correl.ticks.survey import ENOUGH_TICKS, Survey
 
 _SHOWN_GROUPS = 10
 
@@ -53,6 +53,21 @@ def _describe_values(survey: Survey, clock: Clock) -> Iterator[tuple[str, str]]:
     yield "Gaps", gaps if worst_share else "none"
     if length := survey.suggested_resample(clock):
         yield "Advice", f"The streams are on their own clocks. Cluster them with --resample {length}."
+    yield from _describe_windows(survey, clock)
+
+
+def _describe_windows(survey: Survey, clock: Clock) -> Iterator[tuple[str, str]]:
+    if not (windows := survey.suggested_windows(clock)):
+        yield "Windows", "There are too few ticks to tell a correlation from chance."
+        return
+    horizon, segment, ticks = windows
+    yield "Windows", f"Try --horizon {horizon} --segment {segment}."
+    chance = f"correlations beyond {2 / ticks**0.5:.2f} stand out from chance"
+    yield "", f"A window then has about {ticks:,} ticks, in which {chance}."
+    if ticks < ENOUGH_TICKS:
+        yield "", "A longer one would show weaker ties, but the data is too short to show it change."
+    else:
+        yield "", "A longer one shows weaker ties, and a shorter one notices change sooner."
 
 
 def _step(size: int, clock: Clock) -> str:

@@ -21,4 +21,4 @@ from beam_correl.core.errors import InputError
 from beam_correl.core.fold import Model, Snapshot
 from beam_correl.core.options import IndexOptions, LiveOptions, Options, SearchOptions, SeriesOptions
 from beam_correl.core.text import Notes, counted, listed, quoted
-from beam_correl.core.time import SECOND, Clock, Length, LengthLike, Time
+from beam_correl.core.time import DAY, SECOND, Clock, Length, LengthLike, Time

@@ -201,7 +201,9 @@ class SearchOptions(_CoverageOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class _WindowOptions(_Checked):
-    horizon: LengthLike = option(metavar="L", help="a window's length: ticks (252) or a duration (30d, 5min)")
+    horizon: LengthLike = option(
+        metavar="L", help="a window's length: ticks (252) or a duration (5min, 30d, 1y)"
+    )
     segment: LengthLike | None = option(
         None, metavar="l", help="how often to cluster (default: the divisor nearest a twelfth of the horizon)"
     )
@@ -217,18 +219,18 @@ class Options(SearchOptions, SeriesOptions, _WindowOptions):
         if horizon is None:
             raise InputError("`horizon` is required.")
         grain = self.bucket if horizon.is_duration else None
-        if grain and horizon.size % grain.size:
-            raise InputError(f"`horizon` {horizon} must be a multiple of `resample` {grain}.")
+        if grain and not (horizon.is_multiple_of(grain) or horizon.holds_whole(grain)):
+            raise _misfit("horizon", horizon, "resample", grain)
         segment = self._length("segment") or horizon.divisor_near(12, grain)
         object.__setattr__(self, "segment", segment)
         if horizon.is_duration != segment.is_duration:
             raise InputError(
                 f"`horizon` {horizon} and `segment` {segment} must both be ticks or both durations."
             )
-        if horizon.size % segment.size:
-            raise InputError(f"`horizon` {horizon} must be a multiple of `segment` {segment}.")
-        if grain and segment.size % grain.size:
-            raise InputError(f"`segment` {segment} must be a multiple of `resample` {grain}.")
+        if not horizon.is_multiple_of(segment):
+            raise _misfit("horizon", horizon, "segment", segment)
+        if grain and not segment.holds_whole(grain):
+            raise _misfit("segment", segment, "resample", grain)
         if horizon.size // segment.size > MAX_SEGMENTS_PER_HORIZON:
             raise InputError(
                 f"`horizon` {horizon} holds {horizon.size // segment.size:,} segments of {segment}; "
@@ -250,6 +252,15 @@ class Options(SearchOptions, SeriesOptions, _WindowOptions):
     @property
     def segments_per_horizon(self) -> int:
         return self.horizon_length.size // self.segment_length.size
+
+
+def _misfit(name: str, length: Length, part_name: str, part: Length) -> InputError:
+    advice = ""
+    if bool(length.months) != bool(part.months):
+        advice = " Months differ in length, so give both in months, or neither."
+    elif length.is_multiple_of(part):
+        advice = " Weeks begin on Monday, and 7d on Thursday, so give both in weeks."
+    return InputError(f"`{name}` {length} must be a multiple of `{part_name}` {part}.{advice}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -279,7 +290,10 @@ class IndexOptions(_CoverageOptions, SeriesOptions, _LayoutOptions):
         if horizon.is_duration:
             units = [Length.parse(unit, "`resolution`") for unit in _RESOLUTIONS]
             suitable = next((u for u in units if horizon.size >= _FEWEST_POSITIONS * u.size), units[-1])
-            object.__setattr__(self, "resolution", resolution or self.bucket or suitable)
+            bucket = units[0] if self.bucket and self.bucket.calendar else self.bucket
+            object.__setattr__(self, "resolution", resolution or bucket or suitable)
+        if resolution and resolution.months:
+            raise InputError(f"`resolution` {resolution} has no fixed length. Give it in days or less.")
         if resolution and not (resolution.is_duration and horizon.is_duration):
             raise InputError("`resolution` is a duration, and needs a `max_horizon` that is one too.")
         if self.positions < 3:
@@ -306,7 +320,7 @@ class IndexOptions(_CoverageOptions, SeriesOptions, _LayoutOptions):
     def positions(self) -> int:
         """The horizon in ticks, or in units of the resolution with one more for the unit that has just begun."""
         unit = self.resolution_size
-        return -(-self.max_length.size // unit) + 1 if unit else self.max_length.size
+        return -(-self.max_length.longest // unit) + 1 if unit else self.max_length.size
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -44,8 +44,12 @@ class CorrelModel:
     def step(self, item: SegmentCcr) -> list[WindowResult]:
         place, options, head = item.place, self.options, self._head
         first = place.number if head.first_segment is None else head.first_segment
+        if not self._is_complete(
+            item
+        ):  # it joins a whole horizon, in place of pushing the oldest segment out
+            self.ring = Ring(self._size + 1, self.ring.segments, self.ring.columns)
         self.ring.advance(place.number, item.ccr)
-        if place.number - first + 1 < self._size:
+        if place.number - first + 1 < self.ring.size:
             self._head = ModelHead(first)
             return []
         window = self.window = self.ring.window()
@@ -84,7 +88,7 @@ class CorrelModel:
         return bool(was_silent) and 2 * len(self.ring.segments) <= self._size
 
     def preview(self, item: SegmentCcr) -> list[WindowResult]:
-        """The latest answer: over the newest m segments, counting this incomplete one if it has ticks."""
+        """The latest answer: over the newest m complete segments, and this incomplete one if it has ticks."""
         if item.ccr is None:
             if self._head.previous is None:
                 return []
@@ -110,6 +114,16 @@ class CorrelModel:
         bucket, segment = self.options.bucket, self.options.segment_length
         if not bucket or not segment.is_duration:
             return None
-        return (
-            place.as_of - (place.number + 1) * segment.size + self.options.horizon_length.size
-        ) // bucket.size
+        return bucket.number(place.as_of) - bucket.number(segment.start(place.number + 1 - self.ring.size))
+
+    def _is_complete(self, item: SegmentCcr) -> bool:
+        """Whether a segment has all its ticks, though it may not have closed yet."""
+        place, ccr, segment = item.place, item.ccr, self.options.segment_length
+        if not place.is_provisional or ccr is None:
+            return True
+        if not segment.is_duration:
+            return ccr.ticks == segment.size
+        # A bucket's `as_of` is its end. Otherwise, the next tick is taken to come at the window's usual pace.
+        ccrs = [*self.ring.segments.values(), ccr]
+        pace = (ccr.end - ccrs[0].start) / max(1, sum(one.ticks for one in ccrs) - 1)
+        return segment.start(place.number + 1) - place.as_of <= (0 if self.options.bucket else 1.1 * pace)

@@ -38,7 +38,7 @@ class Cover:
 
     def cluster(self, options: SearchOptions) -> WindowResult:
         window = self.window
-        slots = (window.end - window.start) // self.bucket + 1 if self.bucket else None
+        slots = round((window.end - window.start) / self.bucket) + 1 if self.bucket else None
         return cluster_window(window, options, as_of=window.end, slots=slots).result
 
 
@@ -68,7 +68,7 @@ class Summaries:
         stop = self._ticks_by(until)
         end, later = self._places_around(stop)
         if horizon.is_duration:
-            first = self._ticks_by(until - horizon.size)
+            first = self._ticks_by(horizon.before(until))
             if first == stop and end == later:  # within a whole segment, the ticks' times are unknown
                 raise self._nothing_held(f"in the {horizon} up to {self.clock.format(until)}")
         else:
@@ -90,7 +90,7 @@ class Summaries:
         most = self.options.max_length
         if horizon.is_duration and self.clock is Clock.TICKS:
             raise InputError(f"`horizon` {horizon} is a duration, but the times are plain numbers.")
-        if horizon.is_duration == most.is_duration and horizon.size > most.size:
+        if horizon.is_duration == most.is_duration and horizon.size > most.longest:
             raise InputError(f"`horizon` {horizon} is beyond the index's `max_horizon` of {most}.")
         if not horizon.is_duration and horizon.size < _FEWEST_TICKS:
             raise InputError("`horizon` must be at least 3 ticks: fewer have no correlation.")

@@ -147,7 +147,7 @@ def _latest_windows(
 
 
 def _latest_window(checkpoint: Checkpoint, group: Group) -> Neighbourhood:
-    """The newest m segments, counting the incomplete one."""
+    """The newest m complete segments, and the incomplete one."""
     options, progress = Options(**checkpoint.settings), checkpoint.progress.get("groups", {})
     model, results = CorrelModel(options), []
     if group in checkpoint.models:

@@ -8,7 +8,7 @@ from dataclasses import MISSING, fields, replace
 from functools import partial
 from typing import Any, TypeVar, cast
 
-from beam_correl.core import Clock, InputError
+from beam_correl.core import Clock, InputError, Length
 from beam_correl.core.options import given_fields
 from beam_correl.read.recipe import Recipe
 from beam_correl.store.checkpoint import Checkpoint
@@ -159,7 +159,21 @@ def options_for(declared: type[T], given: Mapping[str, Any], output: OutputFolde
         elif output.product.has_state(output.root, ENGINE_SETTINGS):
             stored = output.checkpoints.folder.load(ENGINE_SETTINGS)
     required = {one.name: None for one in fields(cast(Any, declared)) if one.default is MISSING}
-    return declared(**required | given_fields(stored, declared) | given_fields(given, declared))
+    changed = {
+        name: value
+        for name, value in given_fields(given, declared).items()
+        if not _is_in_days(value, stored.get(name))
+    }
+    return declared(**required | given_fields(stored, declared) | changed)
+
+
+def _is_in_days(given: Any, stored: Any) -> bool:
+    """Format 1 stored weeks as days, which are not cut on Mondays. Its jobs go on as they began."""
+    try:
+        weeks, days = Length.parse(str(given), "given"), Length.parse(str(stored), "stored")
+    except InputError:
+        return False
+    return weeks.calendar == "w" and days == Length(weeks.size, is_duration=True)
 
 
 def check_for_engine(output: OutputFolder, settings: dict[str, Any], resume: bool, overwrite: bool) -> None:

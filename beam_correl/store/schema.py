@@ -19,7 +19,10 @@ KINDS = {
     "rows": ("core.block:Rows", "times codes values streams clock"),
     # From values to segments
     "history": ("ticks.feed:History", "times digests holes"),
-    "resampler": ("ticks.resample:Resampler", "width aggregate fill open_rows carried carried_since"),
+    "resampler": (
+        "ticks.resample:Resampler",
+        "width aggregate fill open_rows carried carried_since calendar",
+    ),
     "segmenter": (
         "ticks.segmenter:SegmenterState",
         "resampler clock sequence number waiting early preparer starts",

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from beam_correl.core import SECOND, Block, Clock, Flags, Floats, Ints
+from beam_correl.core import DAY, Block, Clock, Flags, Floats, Ints
 from beam_correl.ticks.transforms import LONGEST_REPEAT, REACH, previous_columns, taken, usual_step
 
 FEWEST_VALUES = 10  # to say whether a stream drifts
@@ -15,7 +15,7 @@ _MAJORITY = 0.75
 _MOST_VOTERS = 200
 _SURE_RISES, _LIKELY_RISES = 6, 2
 _RISES_PER_RESTART, _RISES_PER_CORRECTION = 5, 20
-_SLOWEST_COUNTER = 8 * 86_400 * SECOND  # a monthly series that only rises is a price index or the like
+_SLOWEST_COUNTER = 8 * DAY  # a monthly series that only rises is a price index or the like
 _COUNTER_NAME = re.compile(r"_(total|count|sum|bucket)(?![A-Za-z0-9_])")  # as Prometheus names them
 _BY_CHANCE = 1e-3
 

@@ -27,6 +27,7 @@ from beam_correl.core import (
 )
 from beam_correl.core.parallel import row_chunks
 from beam_correl.ticks.choices import LOG_RETURN, UNSEEN, Choices, described
+from beam_correl.ticks.cycles import CycleFinder
 from beam_correl.ticks.segmenter import BaseSegmenter, Segment
 from beam_correl.ticks.survey import require_shared_clock
 
@@ -39,6 +40,7 @@ _LONG_AGO = -(2**62)
 _STRAY_AHEAD = 30 * 86_400 * SECOND
 _STRAY_STEPS = 20
 _STEPS_TO_JUDGE_BY = 101
+_GROUPS_SEARCHED_FOR_CYCLES = 3
 
 
 @dataclass(eq=False)
@@ -128,6 +130,7 @@ class Feed:
         self._options, self._make_segmenter = options, segmenter
         self._segmenters: dict[Group, BaseSegmenter] = {}
         self._histories: dict[Group, History] = {}
+        self._cycle_finders: dict[Group, CycleFinder] = {}
         for group, one in (progress or {}).items():
             self._open(group, one)
         self.is_resumed = bool(progress)
@@ -191,6 +194,11 @@ class Feed:
             "{} at or below zero gave gaps, having no log-return.": (self._not_positive, "value"),
         }
         notes = [sentence.format(counted(*count)) for sentence, count in counts.items() if count[0]]
+        if cycle := next(filter(None, (finder.cycle() for finder in self._cycle_finders.values())), None):
+            notes.append(
+                f"The streams repeat every {cycle}{'' if cycle.is_duration else ' ticks'}, so they cluster by the "
+                f"timing of that cycle. To cluster what is left without it, give `season='{cycle}'`."
+            )
         strays = (
             f"Left out times that lie in the future, far beyond the rest: {listed(self._strays, show=str)}."
         )
@@ -218,6 +226,8 @@ class Feed:
             progress = progress or GroupProgress()
             self._segmenters[group] = self._make_segmenter(self._options, progress.segmenter)
             self._histories[group] = replace(progress.history)
+            if not self._options.season and len(self._cycle_finders) < _GROUPS_SEARCHED_FOR_CYCLES:
+                self._cycle_finders[group] = CycleFinder()
         return self._segmenters[group]
 
     def _slices(self, group: Group, batch: Batch) -> Iterator[Batch]:
@@ -250,6 +260,9 @@ class Feed:
 
     def _given(self, group: Group, segments: Iterable[Segment]) -> list[GroupSegment]:
         given = [(group, segment) for segment in segments]
+        if finder := self._cycle_finders.get(group):
+            for _, segment in given:
+                finder.add(segment.block)
         if (start := self._segmenters[group].horizon_start) is not None:
             self._histories[group].forget_before(start)
         return given

@@ -5,7 +5,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from beam_correl.core import Block, Floats, Ints, Names, Rows, join_rows, realign, select, tick_starts, union
+from beam_correl.core import (
+    Block,
+    Floats,
+    Ints,
+    Length,
+    Names,
+    Rows,
+    join_rows,
+    realign,
+    select,
+    tick_starts,
+    union,
+)
 
 _CELLS = 4_000_000
 
@@ -20,35 +32,41 @@ class Resampler:
     open_rows: Rows | None = None  # the newest bucket, kept raw so that later rows can join it
     carried: Block | None = None  # the last released tick
     carried_since: Floats | None = None  # for each of its streams, how many buckets old the value is
+    calendar: str = ""  # with `width`, it makes the bucket's Length
+
+    @property
+    def bucket(self) -> Length:
+        return Length(self.width, True, self.calendar)
 
     @property
     def open_time(self) -> int | None:
-        return int(self.open_rows.times[0] // self.width * self.width) if self.open_rows else None
+        return self.bucket.floor(int(self.open_rows.times[0])) if self.open_rows else None
 
     def push(self, rows: Rows) -> Iterator[Block]:
         if not len(rows):
             return
         rows = join_rows([self.open_rows, rows]) if self.open_rows else rows
-        cut = int(np.searchsorted(rows.times, rows.times[-1] // self.width * self.width))
+        cut = int(np.searchsorted(rows.times, self.bucket.floor(int(rows.times[-1]))))
         self.open_rows = rows.ticks(np.arange(len(rows)) >= cut).compact()
         if cut:
-            yield from self._release(rows.ticks(slice(cut)), int(rows.times[-1] // self.width))
+            yield from self._release(rows.ticks(slice(cut)), self.bucket.number(int(rows.times[-1])))
 
     def close_before(self, time: int) -> Iterator[Block]:
         """Release the open bucket now, as the next value is known to come in the bucket of `time`."""
-        if self.open_rows and self.open_rows.times[0] // self.width < time // self.width:
+        if self.open_rows and self.open_rows.times[0] < self.bucket.floor(time):
             rows, self.open_rows = self.open_rows, None
-            yield from self._release(rows, time // self.width)
+            yield from self._release(rows, self.bucket.number(time))
 
     def preview(self) -> list[Block]:
         """The open bucket as it stands."""
         if not self.open_rows:
             return []
-        return list(replace(self)._release(self.open_rows, int(self.open_rows.times[0] // self.width) + 1))
+        number = self.bucket.number(int(self.open_rows.times[0]))
+        return list(replace(self)._release(self.open_rows, number + 1))
 
     def _release(self, rows: Rows, limit: int) -> Iterator[Block]:
         """The ticks of `rows`' buckets and of those that filling reaches, all before bucket `limit`."""
-        buckets = rows.times // self.width
+        buckets = self.bucket.number(rows.times)
         occupied = buckets[tick_starts(buckets)]
         reach = np.minimum(np.diff(occupied, append=limit), self.fill + 1)
         ticks = np.repeat(occupied - (reach.cumsum() - reach), reach) + np.arange(reach.sum())
@@ -58,7 +76,7 @@ class Resampler:
             start, stop = np.searchsorted(buckets, [some[0], some[-1] + 1])
             columns = np.searchsorted(some, buckets[start:stop])
             values = self._aggregate(rows.ticks(slice(start, stop)), columns, len(some))
-            block = Block(some * self.width, rows.streams, values, rows.clock)
+            block = Block(self.bucket.start(some), rows.streams, values, rows.clock)
             yield self._filled(block, some) if self.fill else block
 
     def _aggregate(self, rows: Rows, columns: Ints, width: int) -> Floats:
@@ -86,7 +104,7 @@ class Resampler:
         if self.carried and self.carried_since is not None:
             values[:, 0] = realign(self.carried.values[:, 0], self.carried.streams, streams, np.nan)
             since = realign(self.carried_since, self.carried.streams, streams, 0)
-            seen[:, 0] = self.carried.times[0] // self.width - buckets[0] - since
+            seen[:, 0] = self.bucket.number(int(self.carried.times[0])) - buckets[0] - since
         source = np.maximum.accumulate(np.where(np.isnan(values), 0, np.arange(values.shape[1])), axis=1)[
             :, 1:
         ]

@@ -40,7 +40,7 @@ class SeasonProfile:
                 f"{MAX_PROFILE_VALUES:,} values to remember. Use `resample` to make fewer ticks."
             )
         if season.is_duration:
-            phases = (block.times - self.origin) % season.size / season.size
+            phases = _phases(block.times, season) - _phases(np.array([self.origin]), season)
             slots, origin = np.rint(phases * width).astype(np.intp) % width, self.origin
         else:
             slots, origin = (self.origin + np.arange(len(block))) % width, (self.origin + len(block)) % width
@@ -58,3 +58,9 @@ class SeasonProfile:
             means[:, at] += np.nan_to_num(departures) / np.maximum(counts[:, at], 1)
         block = replace(block, values=realign(left, streams, block.streams, np.nan))
         return block, SeasonProfile(origin, streams, means, counts)
+
+
+def _phases(times: Ints, season: Length) -> Floats:
+    """How much of its cycle has passed at each time."""
+    cycles = season.number(times)
+    return (times - season.start(cycles)) / (season.start(cycles + 1) - season.start(cycles))

@@ -38,7 +38,7 @@ class Place:
     """Where a segment stands."""
 
     sequence: int  # counts the segments sent, so that the fold knows which is next
-    number: int  # counts from the first tick or, for durations, from the Unix epoch
+    number: int  # counts from the first tick or, for durations, as `Length.number` does
     as_of: int  # when it closed: its last tick or, for durations, the end of its stretch of time
     is_provisional: bool = False
 
@@ -154,7 +154,9 @@ class Segmenter(BaseSegmenter):
         if not self._length.is_duration:
             return np.arange(0, len(times), size * min(_SLICE_SEGMENTS, max(1, most // size)))
         self._refuse_mostly_empty_segments(times)
-        return np.union1d(tick_starts(times // size)[::_SLICE_SEGMENTS], np.arange(0, len(times), most))
+        return np.union1d(
+            tick_starts(self._length.number(times))[::_SLICE_SEGMENTS], np.arange(0, len(times), most)
+        )
 
     def push(self, batch: Batch) -> Iterator[Segment]:
         self.check_clock(batch.clock)
@@ -162,13 +164,13 @@ class Segmenter(BaseSegmenter):
         for block in ticks_of(batch, resampler):
             yield from self._push_ticks(block)
         if resampler and resampler.open_time is not None and self._length.is_duration:
-            yield from self._open(resampler.open_time // self._length.size)
+            yield from self._open(self._length.number(resampler.open_time))
 
     def expect(self, time: int) -> Iterator[Segment]:
         for block in self._state.resampler.close_before(time) if self._state.resampler else ():
             yield from self._push_ticks(cleaned(block))
         if self._length.is_duration and self._state.number is not None:
-            yield from self._open(time // self._length.size)
+            yield from self._open(self._length.number(time))
 
     def preview(self) -> Segment | None:
         state = self._state
@@ -176,7 +178,9 @@ class Segmenter(BaseSegmenter):
             return None
         blocks = self._unprepared()
         (block,) = self._prepared([self._joined(blocks)], replace(state.preparer))
-        as_of = int(block.times[-1]) + (state.resampler.width if state.resampler else 0) if blocks else 0
+        as_of = int(block.times[-1]) if blocks else 0
+        if blocks and (bucket := self._options.bucket):
+            as_of = bucket.start(bucket.number(as_of) + 1)
         return Segment(Place(state.sequence, state.number or 0, as_of, is_provisional=True), block)
 
     def _unprepared(self) -> list[Block]:
@@ -186,7 +190,7 @@ class Segmenter(BaseSegmenter):
     def _push_ticks(self, block: Block) -> Iterator[Segment]:
         state, size = self._state, self._length.size
         if self._length.is_duration:
-            numbers = block.times // size
+            numbers = self._length.number(block.times)
         else:
             numbers = (state.number or 0) + (sum(map(len, state.open_blocks)) + np.arange(len(block))) // size
         starts = tick_starts(numbers).tolist()
@@ -227,7 +231,7 @@ class Segmenter(BaseSegmenter):
             return
         for closing in range(first, min(number, first + self._options.segments_per_horizon)):
             block = self._joined(state.open_blocks)
-            as_of = (closing + 1) * self._length.size if self._length.is_duration else int(block.times[-1])
+            as_of = self._length.start(closing + 1) if self._length.is_duration else int(block.times[-1])
             state.waiting[len(state.early) :] = [block]
             state.early += (Place(state.sequence, closing, as_of),)
             state.sequence += 1
@@ -256,7 +260,7 @@ class Segmenter(BaseSegmenter):
 
     def _refuse_mostly_empty_segments(self, times: Ints) -> None:
         """A segment far shorter than the spacing of ticks would repeat each window thousands of times."""
-        steps = np.diff(times // self._length.size)
+        steps = np.diff(self._length.number(times))
         empty = int(np.clip(steps - 1, 0, self._options.segments_per_horizon - 1).sum())
         if empty > max(MAX_EMPTY_SEGMENTS, 20 * len(steps)):
             first = (self._state.clock or Clock.TICKS).format(int(times[0]))
@@ -275,7 +279,9 @@ def copied(state: Any) -> Any:
 
 
 def new_resampler(options: SeriesOptions) -> Resampler | None:
-    return Resampler(options.bucket.size, options.aggregate, options.fill) if options.bucket else None
+    if not (bucket := options.bucket):
+        return None
+    return Resampler(bucket.size, options.aggregate, options.fill, calendar=bucket.calendar)
 
 
 def ticks_of(batch: Batch, resampler: Resampler | None) -> Iterator[Block]:

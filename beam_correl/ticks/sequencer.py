@@ -20,6 +20,7 @@ from beam_correl.core import (
     Flags,
     IndexOptions,
     Ints,
+    Length,
     LiveOptions,
     Names,
     Options,
@@ -96,7 +97,8 @@ class Sequencer:
         self, options: Options | IndexOptions, live: LiveOptions, state: SequencerState | None = None
     ) -> None:
         self._options, self._live = options, live
-        self._grain = options.bucket.size if options.bucket else 1
+        self._bucket = options.bucket or Length(1)
+        self._grain = self._bucket.longest
         self._lateness = live.lateness.size if live.lateness else 0
         self._state = state or SequencerState()
         self._state = self.snapshot()
@@ -206,7 +208,7 @@ class Sequencer:
         return Patience(silence, skew, max(GRACE_SECONDS, self._live.idle_seconds))
 
     def _floor(self, times: Ints) -> Ints:
-        return times // self._grain * self._grain
+        return self._bucket.floor(times)
 
     def _follow(self, batch: Batch, lane: str | None) -> tuple[Ints, list[tuple[int, int]]]:
         """Move the group's front, and the lane's. Only a lane's own order can show that a time is wrong."""
@@ -301,7 +303,7 @@ class Sequencer:
             due = min(due, limit - max(self._lateness, min(front - passed, patience.skew)))
         times = np.append(state.roll.missed + patience.seconds, state.moved_at + SETTLE_SECONDS)
         self.wake_at = float(times[times > wall].min(initial=math.inf))
-        return max(state.released, due // self._grain * self._grain)
+        return max(state.released, self._bucket.floor(due))
 
     def _last_edge(self, options: Options, cut: SegmenterState) -> int:
         """Where the last segment ends that a batch run would close, on the ticks that are whole."""
@@ -312,20 +314,21 @@ class Sequencer:
         if not len(begun):
             return NEVER
         if length.is_duration:
-            numbers = begun // length.size
+            numbers = length.number(begun)
             if numbers[-1] == (numbers[0] if cut.number is None else cut.number):
                 return NEVER
             # How far a value is carried forward depends on the next tick, so that must be certain too.
             return int(
-                begun[numbers.searchsorted(numbers[-1])] if options.fill else numbers[-1] * length.size
+                begun[numbers.searchsorted(numbers[-1])] if options.fill else length.start(int(numbers[-1]))
             )
-        waiting = sum(map(len, cut.waiting))
+        waiting = sum(map(len, cut.open_blocks))
         if not options.bucket:
             whole = int(begun.searchsorted(self._state.due))
             taken = whole - (waiting + whole) % length.size
             return int(begun[taken - 1]) + 1 if taken > 0 else NEVER
         # The resampler lets go of a bucket only when it knows the next one.
-        made = np.minimum(np.diff(begun, prepend=begun[0]) // self._grain, options.fill + 1)
+        buckets = self._bucket.number(begun)
+        made = np.minimum(np.diff(buckets, prepend=buckets[0]), options.fill + 1)
         numbers = (waiting + made.cumsum()) // length.size
         return int(begun[numbers.searchsorted(numbers[-1])]) if numbers[-1] else NEVER
 
@@ -335,7 +338,7 @@ class Sequencer:
             return True
         length = self._options.segment_length if isinstance(self._options, Options) else None
         is_by_time = length is not None and length.is_duration and not self._options.fill
-        return is_by_time and length is not None and tick // length.size * length.size == self.released
+        return is_by_time and length is not None and length.floor(tick) == self.released
 
     def _values_before(self, time: int) -> int:
         return sum(b.values.size // len(b) * int((b.times < time).sum()) for b in self._state.held)

@@ -5,11 +5,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from beam_correl.core import SECOND, Batch, Block, Clock, InputError, Ints, Length, Rows, tick_starts
+from beam_correl.core import DAY, SECOND, Batch, Block, Clock, InputError, Ints, Length, Rows, tick_starts
 from beam_correl.ticks.order import stable_order
 
 _FEWEST_TICKS_TO_JUDGE = 20
 _STEPS_PER_BATCH = 2_000
+ENOUGH_TICKS = 240  # twelve segments of twenty
+_ROUND_WINDOWS = (
+    *("12s/1s", "1min/5s", "5min/30s", "20min/2min", "1h/5min", "2h/10min", "6h/30min", "12h/1h", "1d/2h"),
+    *("3d/6h", "1w/1d", "2w/1d", "12w/1w", "1y/1mo", "2y/2mo", "5y/6mo", "20y/2y"),
+)
 _ROUND_LENGTHS = [
     *(n * 10**power for power in range(9) for n in (1, 2, 5)),
     *(n * SECOND for n in (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800)),
@@ -60,9 +65,31 @@ class Survey:
         own_step = _quantile(self._own_steps, 0.9)
         if clock is Clock.TICKS or self.gap_share < 0.4 or own_step < 1.5 * self.usual_step:
             return None
-        day = 86_400 * SECOND
-        size = next((size for size in _ROUND_LENGTHS if size >= 0.95 * own_step), -(-own_step // day) * day)
-        return Length(size, is_duration=True)
+        size = next((size for size in _ROUND_LENGTHS if size >= 0.95 * own_step), -(-own_step // DAY) * DAY)
+        calendar = (Length.parse(text, "`resample`") for text in ("1w", "1mo", "3mo", "1y"))
+        return next(
+            (one for one in calendar if abs(one.size / size - 1) < 0.1), Length(size, is_duration=True)
+        )
+
+    def suggested_windows(self, clock: Clock) -> tuple[Length, Length, int] | None:
+        """A horizon, its segment, and about how many ticks it holds; None if there are too few for any.
+
+        It is the shortest round one that has enough ticks, as long as the data holds it twice.
+        """
+        bucket, span = self.suggested_resample(clock), self.last - self.first
+        ticks = min(self.ticks, span // bucket.size + 1) if bucket else self.ticks
+        if ticks < _FEWEST_TICKS_TO_JUDGE:
+            return None
+        pace = span / (ticks - 1)
+        # With long pauses, such as nights, equal durations would hold very unequal numbers of ticks.
+        if clock is not Clock.TICKS and pace < 1.6 * (bucket.size if bucket else self.usual_step):
+            for pair in _ROUND_WINDOWS:
+                horizon, segment = (Length.parse(text, "window") for text in pair.split("/"))
+                is_enough = ENOUGH_TICKS <= round(horizon.size / pace) <= ticks / 2
+                if is_enough and (not bucket or segment.holds_whole(bucket)):
+                    return horizon, segment, round(horizon.size / pace)
+        size = min(ENOUGH_TICKS, max(12, ticks // 24 * 12))
+        return Length(size), Length(size // 12), size
 
 
 def _usual_steps(rows: Rows) -> Ints:

@@ -18,6 +18,7 @@ from beam_correl.dataflow import fold, live, live_group
 from beam_correl.dataflow.arrivals import Message
 from beam_correl.read.options import ReadOptions
 from tests.reference import assert_correlations, assert_same_tables, planted, read_tables, with_gaps
+from tests.ticks.support import differences
 
 OPTIONS = Options(horizon=30, segment=10, transform="diff")
 FRAME = with_gaps(planted([3, 3], 85), 0.05).cumsum()
@@ -62,7 +63,7 @@ def test_bounded_disorder_gives_the_batch_result(cached, tmp_path, monkeypatch):
     assert rows != rows_of(FRAME)
     tables = run(stream_of(rows), tmp_path, lateness="5min")
     assert_same_tables(tables, cluster(FRAME, OPTIONS))
-    assert_correlations(tables["assignments"], FRAME.diff())
+    assert_correlations(tables["assignments"], differences(FRAME))
     assert tables["rejected"].empty
 
 

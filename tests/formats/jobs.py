@@ -19,7 +19,7 @@ BATCHES = {
 }
 WINDOWS = ["--horizon", "30", "--segment", "10", "--transform", "diff"]
 GROUPED = ["--horizon", "48h", "--segment", "16h", "--resample", "2h", "--fill", "1", "--half-life", "24h"]
-GROUPED += ["--group-column", "site"]
+GROUPED += ["--group-column", "site", "--transform", "none"]
 LATENESS = ["--allowed-lateness", "3h"]  # so a stopped follower holds its newest ticks
 FOLLOWING = [*WINDOWS, *LATENESS, "--no-report"]
 TOPIC = "hourly"
@@ -28,12 +28,13 @@ ENGINE = ["cluster", f"kafka://127.0.0.1:1/{TOPIC}", *WINDOWS, *LATENESS, "--gro
 ENGINE += ["--runner", "FlinkRunner", "--environment_type", "EXTERNAL", "--environment_config", "127.0.0.1:1"]
 INDEX = ["--max-horizon", "128", "--segments", "8"]
 STORES = {
-    "totals-store": {"max_horizon": 256, "segments": 12},
+    "totals-store": {"max_horizon": 256, "segments": 12, "transform": "none"},
     "grouped-store": {
         "max_horizon": "7d",
         "segments": 6,
         "resample": "1h",
         "clip": 4,
+        "transform": "none",
         "group_column": "site",
     },
 }

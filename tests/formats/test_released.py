@@ -17,6 +17,7 @@ from tests.formats.jobs import STOP
 from tests.formats.support import HISTORY, assert_close_tables, relocate_followed_file
 from tests.reference import assert_correlations, read_tables
 from tests.report.support import unpack
+from tests.ticks.support import differences
 
 
 @pytest.fixture
@@ -32,7 +33,8 @@ def run_batch(command, tmp_path):
 
 
 @pytest.fixture
-def uninterrupted(run_batch, hourly, tmp_path):
+def uninterrupted(run_batch, hourly, tmp_path, as_released):
+    as_released(hourly)
     return run_batch(hourly, tmp_path / "uninterrupted", *jobs.WINDOWS)
 
 
@@ -50,19 +52,25 @@ def test_a_run_is_shown_and_resumed(run, stored, command):
     kept = rows[list(before["assignments"])][: len(before["assignments"])]
     pd.testing.assert_frame_equal(kept, before["assignments"], check_dtype=False)
     assert len(rows) > len(before["assignments"]) > 0
-    assert_correlations(rows, pd.read_parquet(stored / "all.parquet").diff())
+    frame = pd.read_parquet(stored / "all.parquet")
+    done = frame.index.get_loc(before["windows"].window_end.max())
+    # It had differenced up to that tick, looking one tick back, and had kept no earlier value.
+    assert_correlations(rows, pd.concat([frame[: done + 1].diff(), differences(frame[done:])[1:]]))
 
 
 @pytest.mark.parametrize("run", jobs.BATCHES)
-def test_a_run_goes_on_from_the_new_rows_alone(run, stored, run_batch, tmp_path):
+def test_a_run_goes_on_from_the_new_rows_alone(run, stored, run_batch, tmp_path, as_released):
     frame, options = pd.read_parquet(stored / "all.parquet"), jobs.BATCHES[run]
+    as_released(frame)
     resumed = run_batch(frame[STOP:], stored / run, *options, "--resume")
     assert_close_tables(resumed, run_batch(frame, tmp_path / "whole", *options))
 
 
 def test_a_grouped_run_goes_on(stored, hourly, run_batch, command, tmp_path):
     assert "c1_02" in command("show", stored / "grouped", "--neighbours", "--group", "west")
-    resumed = run_batch(jobs.two_sites(hourly[STOP:]), stored / "grouped", *jobs.GROUPED, "--resume")
+    resumed = run_batch(
+        jobs.two_sites(hourly[STOP:]), stored / "grouped", "--group-column", "site", "--resume"
+    )
     assert_close_tables(resumed, run_batch(jobs.two_sites(hourly), tmp_path / "whole", *jobs.GROUPED))
 
 
@@ -207,7 +215,7 @@ def test_a_followers_store_goes_on(stored, hourly, tmp_path):
     with jobs.following("index", file, *jobs.INDEX, *jobs.LATENESS, "--resume", "--store", store) as process:
         jobs.wait_for_rows(process, store / "rejected", 4)
     assert reasons(store) == ["future", "late", "malformed", "malformed"]
-    settings = {"max_horizon": 128, "segments": 8}
+    settings = {"max_horizon": 128, "segments": 8, "transform": "none"}
     resumed = beam_correl.index(hourly[-1:], store, resume=True, **settings)
     assert_same_answers(resumed, beam_correl.index(hourly, tmp_path / "whole", **settings))
 

@@ -37,8 +37,9 @@ def test_stateful_steps_keep_the_names_that_a_savepoint_knows_them_by(stored):
     assert [runner.names_in(step) for step in runner.LiveJob(stored / "engine").stateful] == released
 
 
-def test_a_live_job_goes_on_from_its_state_and_its_elements_in_flight(stored, hourly, tmp_path):
+def test_a_live_job_goes_on_from_its_state_and_its_elements_in_flight(stored, hourly, tmp_path, as_released):
     """It has held rows, early turns, half of a turn in pieces, and entries that were cut up for their size."""
+    as_released(hourly)
     job = runner.LiveJob(stored / "engine")
     state, in_flight = saved.load(stored / "runner" / "live.zip")
     job.state.update(state)
@@ -54,7 +55,8 @@ def test_a_live_job_goes_on_from_its_state_and_its_elements_in_flight(stored, ho
     assert (rejected.group, rejected.reason[:5]) == ("east", "late:")
 
 
-def test_a_bounded_jobs_accumulators_give_its_tables(stored, hourly, tmp_path):
+def test_a_bounded_jobs_accumulators_give_its_tables(stored, hourly, tmp_path, as_released):
+    as_released(hourly)
     combiner, job = runner.window_combiner(), runner.LiveJob(tmp_path / "out")
     _, elements = saved.load(stored / "runner" / "accumulators.zip")
     merged = combiner.merge_accumulators(map(combiner.get_accumulator_coder().decode, elements["window"]))

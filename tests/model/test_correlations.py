@@ -7,6 +7,7 @@ import pytest
 from beam_correl import cluster
 from beam_correl.model.ccr import forms
 from tests.reference import assert_correlations, pearson, planted, with_gaps
+from tests.ticks.support import differences, log_returns, rates
 
 
 @pytest.fixture(params=["factor", "dense", "mixed"])
@@ -85,11 +86,10 @@ def test_transforms_match_pandas(transform, form):
     levels = with_gaps(100 + (planted([4, 4], 210) + 2).cumsum(), 0.05)
     levels = levels.drop(levels.index[50:60])
     levels.iloc[100:, 0] -= levels.iloc[:100, 0].max() + 5
-    rate = levels.diff().div(levels.index.to_series().diff().dt.total_seconds(), axis=0)
     expected = {
-        "diff": levels.diff(),
-        "log-return": np.log(levels.where(levels > 0)).diff(),
-        "rate": rate[rate >= 0],
+        "diff": differences(levels),
+        "log-return": log_returns(levels),
+        "rate": rates(levels),
     }
     result = cluster(levels, horizon=60, segment=20, transform=transform)
     assert_correlations(result.assignments, expected[transform])

@@ -113,7 +113,7 @@ def test_removing_the_common_mode_steers_only_the_search():
 
 
 def test_random_walks_are_weak_and_the_notes_say_why():
-    result = cluster(100 + planted([], 240, noise_streams=30).cumsum(), horizon=240)
+    result = cluster(100 + planted([], 240, noise_streams=30).cumsum(), horizon=240, transform="none")
     assert result.latest.status.eq("weak").all()
     assert any("`transform='log-return'`" in note for note in result.notes)
 

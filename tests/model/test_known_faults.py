@@ -136,5 +136,5 @@ def test_an_outlier_does_not_hide_the_groups():
 
 def test_levels_and_changes_can_disagree():
     columns = {"a": [0, 6, 10, 16, 20, 26, 30], "b": [0, 4, 10, 14, 20, 24, 30]}
-    assert correlation(columns) > 0.99
+    assert correlation(columns, transform="none") > 0.99
     assert correlation(columns, transform="diff") == pytest.approx(-1)

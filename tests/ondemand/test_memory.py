@@ -1,6 +1,7 @@
 """The mathematics of the index, against direct computations."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from beam_correl.core.errors import InputError
@@ -8,12 +9,15 @@ from beam_correl.core.options import IndexOptions
 from beam_correl.model.ccr.forms import DenseCcr, FactorCcr
 from benchmarks.memory_index import MemoryIndex
 from tests.reference import pearson, planted, with_gaps
+from tests.ticks.support import differences
 
 pytestmark = pytest.mark.usefixtures("dense_segments")
 
 
 def indexed(values, cuts=(), whole_segments=False, **options):
-    index = MemoryIndex(IndexOptions(**{"max_horizon": 1024, "segments": 20, **options}), whole_segments)
+    index = MemoryIndex(
+        IndexOptions(**{"max_horizon": 1024, "segments": 20, "transform": "none", **options}), whole_segments
+    )
     for piece in np.split(values, cuts, axis=1):
         index.append(piece)
     return index
@@ -31,7 +35,7 @@ def assert_exact(window, series, attenuation=1.0):
 
 def test_every_horizon_is_covered_closely_as_ticks_arrive():
     values = planted([2, 2], 1400).to_numpy().T
-    index = MemoryIndex(IndexOptions(max_horizon=1024, segments=20), whole_segments=True)
+    index = MemoryIndex(IndexOptions(max_horizon=1024, segments=20, transform="none"), whole_segments=True)
     for tick in range(values.shape[1]):
         index.append(values[:, tick : tick + 1])
         assert len(index.model.entries) <= 20
@@ -51,7 +55,7 @@ def test_any_pieces_give_the_same_ranges_and_the_true_correlations(seed):
     if seed % 4 == 0:
         values[3:, : -int(rng.integers(50, 500))] = np.nan  # most streams begin late
     attenuation, transform = [1.0, 0.99][seed // 2 % 2], ["none", "diff"][seed // 6]
-    series = np.diff(values, prepend=np.nan) if transform == "diff" else values
+    series = differences(pd.DataFrame(values.T)).to_numpy().T if transform == "diff" else values
     options = {"attenuation": attenuation, "transform": transform}
     cuts = np.unique([1, *rng.integers(1, values.shape[1], 60)])
     whole, pieces = indexed(values, **options), indexed(values, cuts, **options)
@@ -72,11 +76,12 @@ def test_any_pieces_give_the_same_ranges_and_the_true_correlations(seed):
 
 
 def test_a_dense_segment_merges_with_ticks_that_are_all_gaps():
-    values = planted([2, 2], 128).to_numpy().T.copy()
-    values[:2, 100::2] = values[2:, 101::2] = np.nan  # no stream has two values in a row
-    values = np.concatenate([values, planted([2, 2], 600, seed=1).to_numpy().T], axis=1)
+    values = planted([6, 6], 128).to_numpy().T.copy()
+    # No stream has two values within reach of each other.
+    values[:, 88:][np.arange(12)[:, None] != np.arange(40) % 12] = np.nan
+    values = np.concatenate([values, planted([6, 6], 600, seed=1).to_numpy().T], axis=1)
     index = indexed(values, np.arange(100, 728, 4), transform="diff")
-    assert_exact(index.cover(728).window, np.diff(values, prepend=np.nan))
+    assert_exact(index.cover(728).window, differences(pd.DataFrame(values.T)).to_numpy().T)
 
 
 @pytest.mark.parametrize("gaps", [0, 0.1])

@@ -21,6 +21,7 @@ from beam_correl.store import codec
 from beam_correl.store.folder import Folder
 from beam_correl.ticks import feed
 from tests.reference import assert_correlations, groups_of, pearson, planted, planted_groups, with_gaps
+from tests.ticks.support import differences
 
 SIZE = {"max_horizon": 1024, "segments": 20}
 FLAGS = ("--max-horizon", 1024, "--segments", 20)
@@ -94,7 +95,7 @@ def test_appending_in_pieces_gives_the_same_index(frame, tmp_path, settings, mon
     series = (
         frame.resample("48h", origin="epoch").mean().dropna(how="all") if "resample" in settings else frame
     )
-    series = series.diff() if "transform" in settings else series
+    series = differences(series) if "transform" in settings else series
     weigh = None
     if "attenuation" in settings:
         weigh = lambda times: 0.99 ** np.arange(len(times))[::-1]  # noqa: E731

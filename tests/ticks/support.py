@@ -15,7 +15,7 @@ def differences(frame):
 
 
 def log_returns(frame):
-    return np.log(frame / previous(frame))
+    return np.log((frame / previous(frame)).where(lambda ratio: (ratio > 0) & (frame > 0)))
 
 
 def rates(frame):
@@ -27,7 +27,7 @@ def rates(frame):
 def prepared(frame, transforms):
     """The frame, with each stream transformed as a `transforms` table says."""
     ways = {"none": frame, "diff": differences(frame), "rate": rates(frame)}
-    ways["log-return"] = log_returns(frame.where(frame > 0))
+    ways["log-return"] = log_returns(frame)
     return pd.DataFrame({row.stream: ways[row.transform][row.stream] for row in transforms.itertuples()})
 
 

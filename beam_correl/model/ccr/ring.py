@@ -27,18 +27,18 @@ class Ring:
     def __init__(
         self, size: int, segments: dict[int, Ccr] | None = None, columns: RowCache | None = None
     ) -> None:
-        self._size = size
+        self.size = size
         self.segments: dict[int, Ccr] = dict(sorted((segments or {}).items()))
         self.columns = columns or RowCache()
         self._stacks: _Stacks | None = None
 
     def copy(self) -> "Ring":
-        ring = Ring(self._size, self.segments, self.columns)
+        ring = Ring(self.size, self.segments, self.columns)
         ring._stacks = self._stacks
         return ring
 
     def advance(self, number: int, ccr: Ccr | None) -> None:
-        while self.segments and (oldest := next(iter(self.segments))) <= number - self._size:
+        while self.segments and (oldest := next(iter(self.segments))) <= number - self.size:
             del self.segments[oldest]
         if ccr is not None:
             self.segments[number] = ccr
@@ -49,7 +49,7 @@ class Ring:
             self._stacks = None
             return Window(ccrs, self.columns)
         numbers, dense = list(self.segments), cast(list[DenseCcr], ccrs)
-        split, stacks = bisect_left(numbers, numbers[-1] - numbers[-1] % self._size), self._stacks
+        split, stacks = bisect_left(numbers, numbers[-1] - numbers[-1] % self.size), self._stacks
         # While the newer stack keeps its first segment, it only grows, and the older one only shrinks.
         if stacks is None or stacks.first != numbers[split]:
             older = accumulate(reversed(dense[:split]), lambda total, ccr: ccr.followed_by(total))
