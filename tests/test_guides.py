@@ -17,7 +17,7 @@ def sessions(page):
             yield shlex.split(line), shown
 
 
-@pytest.mark.parametrize("guide", ["portfolio", "servers", "sensors"])
+@pytest.mark.parametrize("guide", ["portfolio", "servers", "sensors", "../preparing"])
 def test_a_guide_is_true(guide, command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "100")

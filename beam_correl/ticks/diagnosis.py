@@ -65,7 +65,16 @@ def drifts(values: Floats) -> bool:
     step = _size(np.diff(values)) ** 2
     keeps_going = _size(values[lag:] - values[:-lag]) ** 2 > step * (1 + (lag - 1) / 3)
     strays = _size(values - values.mean()) ** 2 > step * (1 / 2 + len(values) / 50)
-    return keeps_going and strays
+    return keeps_going and strays and not _comes_round(values)
+
+
+def _comes_round(values: Floats) -> bool:
+    """Whether values some way apart are much more alike than nearer ones, as in a daily cycle."""
+    centred, lags = values - values.mean(), np.arange(1, len(values) // 4)
+    products = np.correlate(centred, centred, "full")[len(values) - 1 + lags]
+    squares = np.square(centred).cumsum()
+    distances = (squares[-1 - lags] + squares[-1] - squares[lags - 1] - 2 * products) / (len(values) - lags)
+    return bool((distances < np.maximum.accumulate(distances) / 3).any())
 
 
 def _size(changes: Floats) -> float:

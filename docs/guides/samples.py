@@ -58,7 +58,21 @@ def sensors():
     write("rooms.csv", ["time", "building", "sensor", "celsius"], rows)
 
 
+def load():
+    """Two services in three regions, every five minutes for five days. Each region has its own busy hours."""
+    times, columns = np.datetime64("2024-05-01T00:00") + 5 * np.arange(5 * 288 + 1), {}
+    for service in "checkout", "search":
+        hosts = followers(rng.standard_normal(len(times)), 6, 0.6)
+        for host, own in enumerate(hosts):
+            day = np.sin(2 * np.pi * (np.arange(len(times)) / 288 + host % 3 / 3))
+            columns[f"{service}-{('eu', 'us', 'jp')[host % 3]}{host // 3 + 1}"] = (
+                50 + 20 * day + 4 * own
+            ).round(1)
+    write("load.csv", ["time", *columns], zip(times, *columns.values(), strict=True))
+
+
 if __name__ == "__main__":
     prices()
     servers()
     sensors()
+    load()

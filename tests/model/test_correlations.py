@@ -159,6 +159,6 @@ def test_a_pair_without_three_shared_ticks_or_any_change_on_them_has_no_correlat
             "c": [0.1, 0.1, 0.1, 0.1, 0.1, 0.1, 1, 2, 3, 4],
         }
     )
-    pairs = cluster(frame, horizon=10, segment=5, k=1).neighbours()
+    pairs = cluster(frame, horizon=10, segment=5, k=1, transform="none").neighbours()
     assert list(zip(pairs.stream, pairs.neighbour, strict=True)) == [("b", "c")]
     assert pairs.correlation[0] == pytest.approx(pearson(frame.b, frame.c), abs=1e-6)

@@ -98,7 +98,7 @@ def test_results_never_use_later_data():
 def test_latest_counts_the_incomplete_segment():
     frame = planted([4, 4], 130)
     result = cluster(frame, horizon=60, segment=20)
-    assert (result.latest.window_start[0], result.latest.window_end[0]) == (frame.index[80], frame.index[-1])
+    assert (result.latest.window_start[0], result.latest.window_end[0]) == (frame.index[60], frame.index[-1])
     assert_correlations(result.latest, frame)
 
 

@@ -43,6 +43,10 @@ KINDS = {
     "returns": (NOISE / 100, "none"),
     "gauges": (50 + NOISE.ewm(alpha=0.2).mean(), "none"),
     "temperatures": (NOISE.add(15 + 4 * np.sin(np.arange(400) / 58), axis=0), "none"),
+    "hourly temperatures": (
+        (0.5 * NOISE.cumsum()).add(20 + 5 * np.sin(np.arange(400) * np.pi / 12), axis=0),
+        "none",
+    ),
     "heavy tails": (np.exp(1.5 * NOISE), "none"),
     "rare counts": ((NOISE > 2).astype(float), "none"),
     "gappy noise": (with_gaps(NOISE, 0.4), "none"),
