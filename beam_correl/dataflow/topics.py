@@ -1,5 +1,6 @@
 """Kafka and Pub/Sub on an engine: messages in, and events out."""
 
+import base64
 import json
 import re
 from collections.abc import Mapping
@@ -8,16 +9,19 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam.io.gcp.pubsub import ReadFromPubSub
-from apache_beam.io.kafka import ReadFromKafka, WriteToKafka
+from apache_beam.io.kafka import ReadFromKafka, WriteToKafka, default_io_expansion_service
+from apache_beam.options.pipeline_options import StandardOptions
 
 from beam_correl.core import InputError
 from beam_correl.dataflow.arrivals import Message
 from beam_correl.dataflow.internals import apply_in_confidence
-from beam_correl.live.kafka import Topic, event_messages
+from beam_correl.live.kafka import LATEST, Topic, event_messages
 
 PUBSUB = "pubsub://"
 
 _CONSUMER = {"auto.offset.reset": "earliest", "isolation.level": "read_committed"}
+_RESETS = dict.fromkeys(LATEST, "latest") | {"smallest": "earliest", "beginning": "earliest", "error": "none"}
+_RSA, _ELLIPTIC = bytes.fromhex("06092a864886f70d0101010500"), bytes.fromhex("06072a8648ce3d0201")  # in DER
 _PEM_SETTINGS = {
     "ssl.ca": "ssl.truststore.certificates",
     "ssl.certificate": "ssl.keystore.certificate.chain",
@@ -44,14 +48,14 @@ class ReadMessages(beam.PTransform):
     def expand(self, start: beam.pvalue.PBegin) -> beam.PCollection:
         if self._source.startswith(PUBSUB):
             return start | _read_pubsub(self._source) | "Messages" >> beam.Map(_from_pubsub)
-        topic = Topic.parse(self._source)
+        topic, runner = Topic.parse(self._source), start.pipeline.options.view_as(StandardOptions).runner
         # Beam's own timestamps stay processing time: with any other policy, an idle partition stops timers.
         read = ReadFromKafka(
             _CONSUMER | java_settings(topic, self._settings),
             [topic.name],
             commit_offset_in_finalize="group.id" in self._settings,
             with_metadata=True,
-            expansion_service=self._service,
+            expansion_service=self._service or _service_for(runner),
         )
         return apply_in_confidence(start, "Kafka", read) | "Messages" >> beam.Map(_from_kafka)
 
@@ -101,9 +105,53 @@ def java_settings(topic: Topic, settings: Mapping[str, str]) -> dict[str, str]:
         if f"{stem}.pem" in java:
             java[name] = java.pop(f"{stem}.pem")
             java[".".join([*name.split(".")[:2], "type"])] = "PEM"
+    if "ssl.keystore.key" in java:
+        java["ssl.keystore.key"] = _as_pkcs8(java["ssl.keystore.key"])
+    if reset := java.get("auto.offset.reset"):
+        java["auto.offset.reset"] = _RESETS.get(reset, reset)
     if java.get("ssl.endpoint.identification.algorithm") == "none":
         java["ssl.endpoint.identification.algorithm"] = ""
     return java
+
+
+def _as_pkcs8(pem: str) -> str:
+    """Java reads only PKCS#8, which is the older forms of a key under the name of their algorithm."""
+    found = re.search(r"-----BEGIN (RSA|EC) PRIVATE KEY-----(.*?)-----END", pem, re.DOTALL)
+    if not found:
+        return pem
+    try:
+        key = base64.b64decode("".join(found[2].split()), validate=True)
+        algorithm = _RSA if found[1] == "RSA" else _ELLIPTIC + _der_items(_der_items(key)[0x30])[0xA0]
+    except (ValueError, LookupError):
+        raise InputError(
+            "Kafka's Java client cannot read this private key, which may be encrypted in an older way. "
+            "Convert it with: openssl pkcs8 -topk8 -in KEY -out NEW_KEY"
+        ) from None
+    body = base64.encodebytes(
+        _der(0x30, _der(0x02, b"\0") + _der(0x30, algorithm) + _der(0x04, key))
+    ).decode()
+    return f"-----BEGIN PRIVATE KEY-----\n{body}-----END PRIVATE KEY-----\n"
+
+
+def _der(tag: int, content: bytes) -> bytes:
+    size = len(content).to_bytes(4).lstrip(b"\0")
+    return bytes([tag, *([] if len(content) < 128 else [128 + len(size)])]) + size + content
+
+
+def _der_items(data: bytes) -> dict[int, bytes]:
+    """The contents of consecutive items, by their tags."""
+    items = {}
+    while data:
+        start = 2 + max(0, data[1] - 128)
+        end = start + (int.from_bytes(data[2:start]) or data[1])
+        items[data[0]], data = data[start:end], data[end:]
+    return items
+
+
+def _service_for(runner: str | None) -> Any:
+    """On Flink the bundles of Beam's default Kafka read never end, so no checkpoint would ever complete."""
+    is_flink = "flink" in str(runner).lower()
+    return default_io_expansion_service(["--experiments=use_deprecated_read"]) if is_flink else None
 
 
 def _read_pubsub(source: str) -> ReadFromPubSub:

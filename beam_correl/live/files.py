@@ -1,36 +1,42 @@
 """Growing files and folders as a live source.
 
 A file is known by its inode, so that it may be renamed, and by the bytes before the place reached, so that
-one that was truncated or replaced is read again from its start. Each file is a lane.
+it can be finished in its copy if it is truncated or compressed. Each file is a lane.
 """
 
 import json
+import math
 import os
 import posixpath
 import re
 import time
 import zlib
-from collections.abc import Collection, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import islice
 from typing import BinaryIO
 
 from beam_correl.core import Batch, InputError, Notes, listed
 from beam_correl.core.paths import absolute, resolve
+from beam_correl.live.rotation import fingerprint, holds, is_packed, later_rotations, open_log, rotations
 from beam_correl.live.source import POLL_BYTES, POLL_SECONDS, Delivery, LiveSource, TextForm, too_long
 from beam_correl.read.archive import open_archive
 from beam_correl.read.files import find_files
 from beam_correl.read.formats.lines import MAX_LINE_BYTES
 from beam_correl.read.messages import Lane, Parsed
 from beam_correl.read.options import ReadOptions
+from beam_correl.ticks.sequencer import GRACE_SECONDS
 
 # Formats that can be read only once they are complete.
 _WHOLE = re.compile(r"\.(parquet|parq|pq|xls[xm]?|ods|gz|bz2|zstd?|lz4|xz|zip)$", re.IGNORECASE)
 _WHOLE_START = re.compile(rb"PAR1|\s*\[\s*\{")
 _FIRST_READ = 2**16  # enough to learn where in time a file begins
-_FINGERPRINT_BYTES = 256
 _PATIENCE_SECONDS = 10.0  # for an unreadable file to be finished
+
+Stamp = tuple[int, int]  # a file's size and time
+Found = dict[str, tuple[str, Stamp]]  # each file's path and stamp, by its inode
 
 
 @dataclass(eq=False)
@@ -40,8 +46,12 @@ class Bookmark:
     path: str
     offset: int = 0  # in bytes; for a whole file, in batches
     fingerprint: int = 0
-    done: tuple[int, int] = (0, 0)  # its size and time when there was last nothing more to take
+    done: Stamp = (0, 0)  # when there was last nothing more to take
     form: TextForm = field(default_factory=TextForm)
+    origin: str = ""  # its path before any rotation
+
+    def __post_init__(self) -> None:
+        self.origin = self.origin or self.path
 
 
 class Files(LiveSource):
@@ -60,21 +70,29 @@ class Files(LiveSource):
                 )
         self._is_one_file = len(inputs) == 1 and os.path.isfile(self._inputs[0])
         self._bookmarks: dict[str, Bookmark] = {}
-        self._unread: dict[str, tuple[int, int]] = {}  # size and time, in the order of their turns
+        self._unread: dict[str, Stamp] = {}  # in the order of their turns
         self._archives: dict[str, Generator[tuple[str | None, Batch], None, None]] = {}
-        self._failed: dict[str, tuple[tuple[int, int], float]] = {}
-        self._next_look, self._is_crowded = 0.0, False
+        self._failed: dict[str, tuple[Stamp, float]] = {}
+        self._unpacked: dict[str, BinaryIO] = {}
+        self._losses, self._was_down = Parsed(), False
+        self._next_look, self._is_crowded, self._first_read_at = 0.0, False, math.inf
         self._refuse_file_per_stream()
 
     def seek(self, position: dict[str, Bookmark]) -> None:
-        self._bookmarks = _copied(position)
+        self._bookmarks, self._was_down = _copied(position), True
 
     def position(self) -> dict[str, Bookmark]:
         return _copied(self._bookmarks)
 
     def lanes(self) -> dict[Lane, bool]:
         waiting = (lane for lane in self._unread if self._bookmarks[lane].offset or not self._is_crowded)
-        lanes: dict[Lane, bool] = {} if self._is_one_file else {"a file yet to appear": False}
+        # At first nothing is known of the streams in a file that is still empty, so nothing else would wait for it.
+        is_awaited = time.monotonic() < self._first_read_at + GRACE_SECONDS and any(
+            one.form.head or not one.done[0]
+            for lane, one in self._bookmarks.items()
+            if lane not in self._unread
+        )
+        lanes: dict[Lane, bool] = {} if self._is_one_file else {"a file yet to be written": is_awaited}
         lanes.update(dict.fromkeys(waiting, True))
         return lanes
 
@@ -86,7 +104,8 @@ class Files(LiveSource):
             lanes = [lane for lane in lanes if self._bookmarks[lane].offset and lane not in ahead] or lanes[
                 :1
             ]
-        deliveries, size = [], 0
+        deliveries: list[Delivery] = []
+        size = 0
         for lane in lanes:
             if size >= POLL_BYTES:
                 break
@@ -94,10 +113,15 @@ class Files(LiveSource):
             try:
                 delivery, nbytes = self._read(lane, stamp, max(_FIRST_READ, POLL_BYTES // len(lanes)))
             except FileNotFoundError:
-                self._unread.pop(lane, None)
+                self._next_look = 0.0
             else:
                 deliveries += [delivery] if delivery else []
                 size += max(nbytes, _FIRST_READ // 4)
+        if self._losses.rejected:
+            deliveries.append(self._losses)
+            self._losses = Parsed()
+        if any(not isinstance(some, Parsed) or some.batches for some in deliveries):
+            self._first_read_at = min(self._first_read_at, time.monotonic())
         if not deliveries:
             time.sleep(POLL_SECONDS)
         return deliveries
@@ -106,13 +130,15 @@ class Files(LiveSource):
         unfinished = [
             p.path
             for p in self._bookmarks.values()
-            if (p.form.is_json or p.form.dialect) and p.offset < p.done[0]
+            if p.form.is_known and p.offset < p.done[0] and not is_packed(p.path)
         ]
         return [f"Waiting for the end of the last line of {listed(unfinished)}."] if unfinished else []
 
     def close(self) -> None:
         for archive in self._archives.values():
             archive.close()
+        for file in self._unpacked.values():
+            file.close()
 
     def _paths(self) -> list[str]:
         paths = []
@@ -134,49 +160,130 @@ class Files(LiveSource):
 
     def _look(self) -> None:
         """Find the files that have changed. A large folder is looked at less often."""
-        began, found = time.monotonic(), _stamps(self._paths())
-        for folder in {os.path.dirname(p.path) for lane, p in self._bookmarks.items() if lane not in found}:
+        began, earlier = time.monotonic(), self._bookmarks
+        wanted = _stamps(self._paths())
+        found = dict(wanted)
+        for folder in {os.path.dirname(p.path) for lane, p in earlier.items() if lane not in found}:
             with suppress(OSError):  # a rotated file is finished under its new name
-                moved = _stamps([e.path for e in os.scandir(folder) if str(e.inode()) in self._bookmarks])
-                found = moved | found
-        replaced = {
-            bookmark.path: bookmark for lane, bookmark in self._bookmarks.items() if lane not in found
+                found = _stamps([e.path for e in os.scandir(folder) if str(e.inode()) in earlier]) | found
+        self._bookmarks = {
+            lane: one
+            for lane, one in earlier.items()
+            if lane in found and self._is_intact(lane, *found[lane])
         }
-        bookmarks = {}
+        forms = self._follow_rotations(earlier, found)
+        replaced = {p.path: p for lane, p in earlier.items() if lane not in found and not p.form.is_known}
+        for lane, (path, _) in wanted.items():
+            if lane not in self._bookmarks:
+                form = forms.get(path, TextForm()).anew()
+                self._bookmarks[lane] = replaced.get(path) or Bookmark(path, form=form)
         for lane, (path, stamp) in found.items():
-            bookmark = bookmarks[lane] = self._bookmarks.get(lane) or replaced.get(path) or Bookmark(path)
-            bookmark.path = path
-            if stamp != bookmark.done and lane not in self._archives:
-                self._unread[lane] = stamp
-        self._bookmarks = bookmarks
-        self._unread = {lane: stamp for lane, stamp in self._unread.items() if lane in bookmarks}
-        self._next_look = began + max(POLL_SECONDS, 10 * (time.monotonic() - began))
+            if bookmark := self._bookmarks.get(lane):
+                bookmark.path = path
+                if stamp != bookmark.done and lane not in self._archives:
+                    self._unread[lane] = stamp
+        self._unread = {lane: stamp for lane, stamp in self._unread.items() if lane in self._bookmarks}
+        for lane in [lane for lane in self._unpacked if self._bookmarks.get(lane) is not earlier[lane]]:
+            self._unpacked.pop(lane).close()
+        self._next_look, self._was_down = began + max(POLL_SECONDS, 10 * (time.monotonic() - began)), False
 
-    def _read(self, lane: str, stamp: tuple[int, int], size: int) -> tuple[Delivery | None, int]:
+    def _follow_rotations(self, earlier: dict[str, Bookmark], found: Found) -> dict[str, TextForm]:
+        """Add the files that logs were rotated into to `found`. Returns each rotated log's form, by its first path."""
+        in_place = {lane for lane, one in self._bookmarks.items() if found[lane][0] == one.path}
+        moved = {lane: one for lane, one in earlier.items() if one.form.is_known and lane not in in_place}
+        names_in = cache(_names_in)
+        # Every file that was begun is found first, so that none is taken for a rotation that was missed.
+        for one in filter(None, [self._trace(lane, one, found, names_in) for lane, one in moved.items()]):
+            candidates = rotations(one.origin, names_in(os.path.dirname(one.origin)))
+            missed = _stamps(later_rotations(one.path, candidates) if one.path in candidates else [])
+            found |= missed
+            for lane, (path, _) in missed.items():
+                self._bookmarks.setdefault(lane, Bookmark(path, form=one.form.anew(), origin=one.origin))
+        return {one.origin: one.form for one in moved.values()}
+
+    def _is_intact(self, lane: str, path: str, stamp: Stamp) -> bool:
+        """Whether the file still has what was read of it. It may be truncated, or another with the same inode."""
+        bookmark = self._bookmarks[lane]
+        if not bookmark.form.is_known or stamp == bookmark.done or lane in self._unpacked:
+            return True
+        return holds(path, bookmark.offset, bookmark.fingerprint)
+
+    def _trace(
+        self, lane: str, bookmark: Bookmark, found: Found, names_in: Callable[[str], list[str]]
+    ) -> Bookmark | None:
+        """Move a bookmark to where its file's bytes are now, or report what may have been lost with them."""
+        if self._bookmarks.get(lane) is bookmark:
+            bookmark.path = found[lane][0]
+            return bookmark
+        candidates = [
+            bookmark.origin,
+            *rotations(bookmark.origin, names_in(os.path.dirname(bookmark.origin))),
+        ]
+        for other, (path, stamp) in _stamps(candidates if bookmark.offset else []).items():
+            if other not in self._bookmarks and holds(path, bookmark.offset, bookmark.fingerprint):
+                found[other], self._bookmarks[other] = (
+                    (path, stamp),
+                    replace(bookmark, path=path, done=(0, 0)),
+                )
+                return self._bookmarks[other]
+        is_replaced = bookmark.path == bookmark.origin and os.path.exists(bookmark.origin)
+        if lane in self._unread or (self._was_down and is_replaced):
+            self._losses.lose(
+                bookmark.path,
+                "the file was truncated or removed, and no copy of it was found, so whatever it held "
+                f"after byte {bookmark.offset:,} is gone",
+            )
+        return None
+
+    def _read(self, lane: str, stamp: Stamp, size: int) -> tuple[Delivery | None, int]:
         bookmark = self._bookmarks[lane]
         with open(bookmark.path, "rb") as file:
             if str(os.fstat(file.fileno()).st_ino) != lane:
                 raise FileNotFoundError  # it was rotated since the last look
+            if is_packed(bookmark.path) and not is_packed(bookmark.origin):
+                return self._read_packed(lane, size)
             if _WHOLE.search(bookmark.path) or _WHOLE_START.match(file.read(64)):
                 return self._read_whole(lane, stamp)
-            if _fingerprint(file, bookmark.offset) != bookmark.fingerprint:
-                bookmark = self._bookmarks[lane] = Bookmark(bookmark.path)
-            file.seek(bookmark.offset)
-            data = file.read(size)
-            data += file.readline(MAX_LINE_BYTES) if len(data) == size else b""
-            end = data.rfind(b"\n") + 1
-            is_too_long = not end and len(data) > MAX_LINE_BYTES
-            if is_too_long or (not bookmark.form.dialect and _is_json(data[end:])):
-                end = len(data)
-            if bookmark.offset + len(data) >= stamp[0] or len(data) < size:
-                bookmark.done = self._unread.pop(lane)
-            bookmark.offset += end
-            bookmark.fingerprint = _fingerprint(file, bookmark.offset)
+            if fingerprint(file, bookmark.offset) != bookmark.fingerprint:
+                if bookmark.form.is_known:
+                    raise FileNotFoundError  # it was truncated since the last look
+                self._bookmarks[lane] = Bookmark(bookmark.path)
+            return self._read_lines(lane, file, size)
+
+    def _read_packed(self, lane: str, size: int) -> tuple[Delivery | None, int]:
+        bookmark = self._bookmarks[lane]
+        try:
+            if lane not in self._unpacked:
+                self._unpacked[lane] = open_log(bookmark.path)
+        except OSError as error:  # if it is only half written, it is tried again once it has grown
+            bookmark.done = self._unread.pop(lane)
+            self._losses.reject(os.fsencode(bookmark.path), error)
+            return None, 0
+        read = self._read_lines(lane, self._unpacked[lane], size)
+        if lane not in self._unread:
+            self._unpacked.pop(lane).close()
+        return read
+
+    def _read_lines(self, lane: str, file: BinaryIO, size: int) -> tuple[Delivery | None, int]:
+        bookmark = self._bookmarks[lane]
+        file.seek(bookmark.offset)
+        data = file.read(size)
+        data += file.readline(MAX_LINE_BYTES) if len(data) == size else b""
+        # A writer that does not append goes on at its old place in a truncated file, after a run of zeros.
+        start = len(data) - len(data.lstrip(b"\0"))
+        end = max(start, data.rfind(b"\n") + 1)
+        is_too_long = not end and len(data) > MAX_LINE_BYTES
+        if is_too_long or (not bookmark.form.dialect and _is_json(data[end:])):
+            end = len(data)
+        if not file.read(1):
+            bookmark.done = self._unread.pop(lane)
+        bookmark.offset += end
+        bookmark.fingerprint = fingerprint(file, bookmark.offset)
         if is_too_long:
             return too_long(lane, data), end
-        return bookmark.form.deliver(data[:end], lane, self._options) if end else None, end
+        return bookmark.form.deliver(data[start:end], lane, self._options) if end > start else None, end
 
-    def _read_whole(self, lane: str, stamp: tuple[int, int]) -> tuple[Delivery | None, int]:
+    def _read_whole(self, lane: str, stamp: Stamp) -> tuple[Delivery | None, int]:
         bookmark, delivery, size = self._bookmarks[lane], Parsed(lane), 0
         failed_stamp, failed_at = self._failed.get(lane, (None, 0.0))
         if failed_stamp == stamp and time.monotonic() < failed_at + _PATIENCE_SECONDS:
@@ -213,8 +320,7 @@ class Files(LiveSource):
             yield from islice(archive.batches(), skip, None)
 
 
-def _stamps(paths: list[str]) -> dict[str, tuple[str, tuple[int, int]]]:
-    """Each file's path, size and time, by its inode."""
+def _stamps(paths: list[str]) -> Found:
     found = {}
     for path in paths:
         with suppress(FileNotFoundError):
@@ -223,9 +329,10 @@ def _stamps(paths: list[str]) -> dict[str, tuple[str, tuple[int, int]]]:
     return found
 
 
-def _fingerprint(file: BinaryIO, offset: int) -> int:
-    file.seek(max(0, offset - _FINGERPRINT_BYTES))
-    return zlib.crc32(file.read(min(offset, _FINGERPRINT_BYTES)))
+def _names_in(folder: str) -> list[str]:
+    with suppress(OSError):
+        return os.listdir(folder)
+    return []
 
 
 def _is_json(line: bytes) -> bool:

@@ -56,7 +56,7 @@ class Follower:
         self._rejected_before = live_progress(run.checkpoint).rejected
         self._stale = dict.fromkeys(run.checkpoint.progress.get("groups", ()) if run.checkpoint else ())
         self._is_saved, self._has_begun = True, False
-        self._has_doubted = False
+        self._has_doubted, self._losses = False, 0
         self._clock: Clock | None = None
         self._next_leg = self._next_preview = self._next_checkpoint = 0.0
         self.rejected: Counter[str] = Counter()  # by kind, in this run
@@ -77,6 +77,11 @@ class Follower:
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(self.rejected.items()))
         where = f" ({kinds}). The table 'rejected' has each, with the reason" if kinds else ""
         notes = [f"Rejected {counted(self.rejected.total(), 'record')}{where}."]
+        if self._losses:
+            notes.append(
+                f"Input was lost before it could be read, in {counted(self._losses, 'place')}. "
+                "The table 'rejected' says where."
+            )
         if self._intake.known_ticks:
             notes.append(
                 f"Skipped {counted(self._intake.known_ticks, 'tick')} that an earlier run has processed."
@@ -100,12 +105,16 @@ class Follower:
             self._stale[group], self._is_saved = None, False
         for record in self._intake.take_rejected():
             kind = record.reason.partition(":")[0]
+            self._rejected.append(record)
+            if kind == "lost":
+                self._losses += 1
+                self._warn(f"Input from {record.record} was {record.reason}.")
+                continue
             if not self.rejected[kind]:
                 self._warn(
                     f"Rejected {record.record[:100]!r} as {record.reason}. More like it are only counted."
                 )
             self.rejected[kind] += 1
-            self._rejected.append(record)
         if (doubt := self._intake.reader.doubt) and not self._has_doubted:
             self._has_doubted = True
             self._warn(f"Records are waiting for later ones to show how they are written. {doubt}")

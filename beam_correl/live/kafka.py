@@ -6,6 +6,7 @@ Client settings may hold secrets. They go to the client and nowhere else, and ar
 import hashlib
 import json
 import logging
+import math
 import re
 import threading
 import time
@@ -16,21 +17,27 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from beam_correl.core import Clock, InputError
+from beam_correl.core import Clock, InputError, counted
 from beam_correl.core.paths import absolute
 from beam_correl.live.source import POLL_BYTES, POLL_SECONDS, Delivery, LiveSource
 from beam_correl.model.results import WindowResult
-from beam_correl.read.messages import Lane, Messages
+from beam_correl.read.messages import Lane, Messages, Parsed
 
 SCHEME = "kafka://"
 CONNECT_SECONDS = 15.0
 EVENT_FORMAT = 1
+LATEST = ("latest", "largest", "end")  # as librdkafka spells auto.offset.reset
 
 _SECRET = re.compile(r"password|secret|passphrase|jaas|token|key\.pem|oauthbearer|username")
-_PARTITION_CHECK_SECONDS = 10.0
+_CHECK_SECONDS, _QUIET_CHECK_SECONDS = (
+    0.2,
+    1.0,
+)  # between looks at the topic, while messages come and while none do
 _RECOVERY_SECONDS = 5.0  # after an outage, for producers to send what they kept back
 _REPEAT_SECONDS = 30.0
 _MOST_MESSAGES = 50_000
+
+Position = tuple[str | None, dict[int, int]]  # the topic's id, and the next offset of each partition
 
 
 @dataclass(frozen=True)
@@ -66,12 +73,12 @@ def client_settings(file: str | None, pairs: Sequence[str]) -> dict[str, str]:
 
 
 class _Client(logging.Handler):
-    """Makes a consumer or producer, and passes on its complaints, each at most twice a minute."""
+    """Makes Kafka's clients, and passes on its complaints, each at most twice a minute."""
 
     def __init__(self, topic: Topic, settings: dict[str, str], warn: Callable[[str], None]) -> None:
         super().__init__(logging.WARNING)
         try:
-            import confluent_kafka
+            import confluent_kafka.admin
         except ImportError:
             raise InputError("kafka:// needs a client: pip install 'beam-correl[kafka]'") from None
         self.library: Any = confluent_kafka
@@ -81,20 +88,24 @@ class _Client(logging.Handler):
         self._early_complaints: dict[str, str] = {}  # one of each kind: the last is seldom the cause
         self._is_connected = False
 
-    def connect(self, kind: str, defaults: dict[str, Any], fixed: dict[str, Any]) -> tuple[Any, list[int]]:
-        """The client, and the topic's partitions."""
+    def connect(self, kind: str, defaults: dict[str, Any], fixed: dict[str, Any]) -> Any:
+        """A client that has found the topic."""
         logger = logging.Logger("kafka")
         logger.addHandler(self)
         fixed = fixed | {"bootstrap.servers": self._topic.servers, "logger": logger}
         try:
-            client = getattr(self.library, kind)(defaults | self._settings | fixed)
+            client = getattr(self.library.admin if kind == "AdminClient" else self.library, kind)(
+                defaults | self._settings | fixed
+            )
         except (self.library.KafkaException, TypeError, ValueError) as error:
             raise InputError(f"Kafka refuses its settings: {self.words(error)}") from None
         deadline = time.monotonic() + CONNECT_SECONDS
         while True:
             try:
-                partitions, self._is_connected = self.partitions(client), True
-                return client, partitions
+                if problem := client.list_topics(self._topic.name, 3).topics[self._topic.name].error:
+                    raise self.library.KafkaException(problem)
+                self._is_connected = True
+                return client
             except self.library.KafkaException as error:
                 is_missing = error.args[0].code() == self.library.KafkaError.UNKNOWN_TOPIC_OR_PART
                 if (is_missing and kind == "Consumer") or time.monotonic() > deadline:
@@ -102,12 +113,6 @@ class _Client(logging.Handler):
                     cause = ". ".join([self.words(error), *self._early_complaints.values()])
                     raise InputError(f"Cannot open {self._topic}: {cause}") from None
                 time.sleep(0.2)
-
-    def partitions(self, client: Any, seconds: float = 3.0) -> list[int]:
-        found = client.list_topics(self._topic.name, seconds).topics[self._topic.name]
-        if found.error:
-            raise self.library.KafkaException(found.error)
-        return sorted(found.partitions)
 
     def words(self, problem: Any) -> str:
         cause = problem.args[0] if isinstance(problem, Exception) and problem.args else problem
@@ -142,45 +147,47 @@ class KafkaSource(LiveSource):
         self._kafka = self._client.library
         defaults = {
             "group.id": "beam-correl-" + hashlib.sha256(absolute(output).encode()).hexdigest()[:12],
-            "auto.offset.reset": "earliest",
             "fetch.wait.max.ms": 100,
             "fetch.queue.backoff.ms": 10,
             "reconnect.backoff.max.ms": 1000,
         }
-        fixed = {"enable.auto.commit": False, "enable.partition.eof": True, "error_cb": self._note_outage}
+        # The user's choice says only where a new job starts. An offset that has expired must skip nothing more.
+        self._starts_at_end = settings.get("auto.offset.reset") in LATEST
+        fixed = {"auto.offset.reset": "earliest", "enable.auto.commit": False, "enable.partition.eof": True}
         self._is_cut_off, self._recovered_at = False, 0.0
-        self._consumer, self._partitions = self._client.connect("Consumer", defaults, fixed)
-        self._starts_at_end = settings.get("auto.offset.reset") in ("latest", "largest", "end")
+        self._consumer = self._client.connect("Consumer", defaults, fixed | {"error_cb": self._note_outage})
+        # It has a connection of its own, on which a question does not queue behind a fetch.
+        self._admin = self._client.connect("AdminClient", {"reconnect.backoff.max.ms": 1000}, {})
+        self._topic_id: str | None = None
         self._offsets: dict[int, int] = {}  # of the next message
         self._assigned: set[int] = set()
         self._paused: set[int] = set()
-        self._checked_at, self._count = time.monotonic(), 100
+        self._checked_at, self._is_checked, self._count = -math.inf, False, 100
 
-    def seek(self, position: dict[int, int]) -> None:
-        self._offsets = {number: offset for number, offset in position.items() if number in self._partitions}
+    def seek(self, position: Position) -> None:
+        self._topic_id, self._offsets = position[0], dict(position[1])
+        self._starts_at_end &= not self._offsets
 
-    def position(self) -> dict[int, int]:
-        return dict(self._offsets)
+    def position(self) -> Position:
+        return self._topic_id, dict(self._offsets)
 
-    def commit(self, position: dict[int, int]) -> None:
+    def commit(self, position: Position) -> None:
         with suppress(self._kafka.KafkaException):
-            if position:
-                self._consumer.commit(offsets=[self._at(*pair) for pair in position.items()])
+            if position[1]:
+                self._consumer.commit(offsets=[self._at(*pair) for pair in position[1].items()])
 
     def lanes(self) -> dict[Lane, bool]:
-        ends = (
-            (n, self._consumer.get_watermark_offsets(self._at(n), cached=True)[1]) for n in self._assigned
-        )
         in_doubt = self._is_cut_off or time.monotonic() < self._recovered_at  # silence then proves nothing
-        return {
-            str(number): in_doubt or end < 0 or self._offsets.get(number, -1) < end for number, end in ends
-        }
+        lanes: dict[Lane, bool] = {} if self._is_checked else {"a partition that may have been added": True}
+        for number in self._assigned:
+            end = self._bounds(number)[1]
+            lanes[str(number)] = in_doubt or end < 0 or self._offsets.get(number, -1) < end
+        return lanes
 
     def poll(self, ahead: Collection[Lane] | None) -> list[Delivery]:
-        self._assign()
         self._pause({number for number in self._assigned if str(number) in (ahead or ())})
         values: dict[int, list[bytes]] = defaultdict(list)
-        newest = {}
+        newest, losses = {}, Parsed()
         for message in self._consumer.consume(self._count, POLL_SECONDS):
             if (error := message.error()) is None:
                 values[message.partition()].append(message.value())
@@ -188,10 +195,20 @@ class KafkaSource(LiveSource):
                 self._fail_or_complain(error)
                 continue
             newest[message.partition()] = message
-        self._offsets |= {number: last.offset() + (last.error() is None) for number, last in newest.items()}
+        reached = {number: last.offset() + (last.error() is None) for number, last in newest.items()}
+        self._is_checked &= not values
+        went_back = any(offset < self._offsets.get(number, 0) for number, offset in reached.items())
+        pause = _QUIET_CHECK_SECONDS if self._is_checked else _CHECK_SECONDS
+        if went_back or time.monotonic() > self._checked_at + pause:
+            self._check_topic(losses)
+            if losses.rejected:  # the topic is new, and is read again from its start
+                return [losses]
+        for number, offset in reached.items():
+            self._advance(number, offset, len(values.get(number, ())), losses)
         if sizes := [len(value or b"") for some in values.values() for value in some[:20]]:
             self._count = max(1, min(_MOST_MESSAGES, POLL_BYTES * len(sizes) // max(1, sum(sizes))))
-        return [Messages(some, str(number)) for number, some in values.items()]
+        deliveries: list[Delivery] = [Messages(some, str(number)) for number, some in values.items()]
+        return [*deliveries, losses] if losses.rejected else deliveries
 
     def close(self) -> None:
         """Closing waits for the last commit, which a broker that is down would hold up."""
@@ -202,22 +219,53 @@ class KafkaSource(LiveSource):
     def _at(self, *partition_and_offset: int) -> Any:
         return self._kafka.TopicPartition(self._topic, *partition_and_offset)
 
+    def _bounds(self, partition: int) -> Any:
+        """Its first offset and its end, as of the last fetch."""
+        return self._consumer.get_watermark_offsets(self._at(partition), cached=True)
+
     def _note_outage(self, error: Any) -> None:
         self._is_cut_off = True
         self._client.complain(error)
 
-    def _assign(self) -> None:
-        if time.monotonic() > self._checked_at + (1 if self._is_cut_off else _PARTITION_CHECK_SECONDS):
-            with suppress(self._kafka.KafkaException):
-                self._partitions = self._client.partitions(self._consumer, 0.5)
-                if self._is_cut_off:
-                    self._is_cut_off, self._recovered_at = False, time.monotonic() + _RECOVERY_SECONDS
+    def _advance(self, partition: int, offset: int, messages: int, losses: Parsed) -> None:
+        """Offsets are also skipped by transactions and compaction, but those leave the partition's start alone."""
+        expected, self._offsets[partition] = self._offsets.get(partition), offset
+        if expected is None or not (skipped := offset - expected - messages):
+            return
+        place = f"{self.name}, partition {partition}"
+        if skipped < 0:
+            losses.lose(
+                place, f"it was truncated or made again, so whatever followed offset {expected:,} is gone"
+            )
+        elif (expired := min(skipped, self._bounds(partition)[0] - expected)) > 0:
+            losses.lose(place, f"{counted(expired, 'message')} expired unread, from offset {expected:,}")
+
+    def _check_topic(self, losses: Parsed) -> None:
+        """Look for new partitions, and for a new topic of the same name. No segment closes on data read since."""
+        try:
+            asked = self._admin.describe_topics(self._kafka.TopicCollection([self._topic]), request_timeout=2)
+            topic = asked[self._topic].result()
+        except self._kafka.KafkaException as error:
+            self._is_checked |= error.args[0].code() == self._kafka.KafkaError.UNKNOWN_TOPIC_OR_PART
+            self._client.complain(error)
+            return
+        finally:
+            self._admin.poll(0)
             self._checked_at = time.monotonic()
-        if new := set(self._partitions) - self._assigned:
-            at_end = self._starts_at_end and not self._offsets
-            start = self._kafka.OFFSET_END if at_end else self._kafka.OFFSET_BEGINNING
+        if self._is_cut_off:
+            self._is_cut_off, self._recovered_at = False, time.monotonic() + _RECOVERY_SECONDS
+        if self._topic_id not in (None, str(topic.topic_id)):
+            reached = ", ".join(f"{number}: {offset:,}" for number, offset in sorted(self._offsets.items()))
+            what = f"the topic was made again, so whatever the old one held after these offsets is gone ({reached})"
+            losses.lose(self.name, what)
+            self._pause(set())
+            self._consumer.incremental_unassign([self._at(number) for number in self._assigned])
+            self._offsets, self._assigned = {}, set()
+        self._topic_id, self._is_checked = str(topic.topic_id), True
+        if new := {partition.id for partition in topic.partitions} - self._assigned:
+            start = self._kafka.OFFSET_END if self._starts_at_end else self._kafka.OFFSET_BEGINNING
             self._consumer.incremental_assign([self._at(n, self._offsets.get(n, start)) for n in new])
-            self._assigned |= new
+            self._assigned, self._starts_at_end = self._assigned | new, False
 
     def _pause(self, paused: set[int]) -> None:
         if paused != self._paused:
@@ -235,7 +283,7 @@ class KafkaSink:
     def __init__(self, topic: Topic, settings: dict[str, str], warn: Callable[[str], None]) -> None:
         self._topic, self._client = topic, _Client(topic, settings, warn)
         defaults = {"enable.idempotence": True, "message.timeout.ms": 0, "reconnect.backoff.max.ms": 1000}
-        self._producer, _ = self._client.connect("Producer", defaults, {})
+        self._producer = self._client.connect("Producer", defaults, {})
 
     def send(self, messages: Iterable[tuple[bytes, bytes]], stop: threading.Event) -> None:
         """Returns once the broker has every (key, value), however long it is down, unless told to stop."""

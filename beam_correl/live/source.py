@@ -1,6 +1,7 @@
 """What every live source provides; and text that is still being written, such as standard input."""
 
 import codecs
+import csv
 import os
 import queue
 import re
@@ -14,6 +15,7 @@ from typing import Any
 
 from beam_correl.core import InputError
 from beam_correl.read.formats.delimited import Dialect
+from beam_correl.read.formats.header import filled, is_data, is_datum
 from beam_correl.read.formats.lines import MAX_LINE_BYTES
 from beam_correl.read.messages import Lane, Messages, Parsed, shows_a_layout
 from beam_correl.read.options import ReadOptions
@@ -69,13 +71,26 @@ class TextForm:
     is_json: bool = False
     dialect: Dialect | None = None
     head: tuple[bytes, ...] = ()
+    earlier: Dialect | None = (
+        None  # of the file that this one replaced, whose header may not be written again
+    )
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self.is_json or self.dialect)
+
+    def anew(self) -> "TextForm":
+        """For the file that follows this one when it is rotated."""
+        return TextForm(earlier=self.dialect or self.earlier)
 
     def deliver(self, data: bytes, lane: Lane, options: ReadOptions, is_last: bool = False) -> Delivery:
         """`data` is whole lines."""
         if options.encoding:
             data = data.decode(options.encoding, "replace").encode()
         lines, self.head = [*self.head, *data.removeprefix(codecs.BOM_UTF8).splitlines()], ()
-        if not (self.is_json or self.dialect):
+        if not self.is_known and self.earlier and _has_no_header(lines, self.earlier):
+            self.dialect = self.earlier
+        if not self.is_known:
             self.is_json = any(re.match(rb'\s*\{\s*"', line) for line in lines[:_MOST_HEAD_LINES])
             if not self.is_json:
                 return self._with_dialect(lines, lane, options, is_last)
@@ -96,6 +111,21 @@ class TextForm:
         for line in filter(bytes.strip, lines):
             refusal.reject(line, "it is neither a JSON object nor part of a table of CSV")
         return refusal
+
+
+def _has_no_header(lines: list[bytes], dialect: Dialect) -> bool:
+    """Whether these begin with a row of that table. The very first line may be the end of one that was cut in two."""
+    texts = [line.decode(errors="replace") for line in lines[:2]]
+    with suppress(csv.Error):
+        for row in csv.reader(texts, delimiter=dialect.delimiter):
+            if len(row) >= dialect.least_width:
+                is_row = (
+                    is_data(row) and not dialect.is_header(row) and not filled(row[len(dialect.columns) :])
+                )
+                return is_row and not texts[0].lstrip().startswith("{")
+            if not any(map(is_datum, row)):
+                break
+    return False
 
 
 def require_byte_lines(encoding: str | None) -> None:

@@ -49,6 +49,10 @@ class Parsed:
         reason = f"malformed: {problem}".removesuffix(".").encode(errors="backslashreplace").decode()
         self.rejected.append(Rejected(text, reason))
 
+    def lose(self, place: str, what: str) -> None:
+        """For records that went before they could be read."""
+        self.rejected.append(Rejected(place.encode(errors="backslashreplace").decode(), f"lost: {what}"))
+
 
 class MessageReader:
     """Reads one source. It never raises for a bad message, and passes over blank ones.

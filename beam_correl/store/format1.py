@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from beam_correl.store import schema
+from beam_correl.store.rewind import rewind_leaps
 
 _TAGS = {
     "core.alerts:Watch": "watch",
@@ -104,8 +105,12 @@ def build(name: str, arguments: list[Any], fields: dict[str, Any]) -> Any:
             form = {"clock": times["clock"], "order": times["order"], "numbers": times["number_format"]}
             fields["times"] = schema.build("time_form", [], form)
         case "live_progress":  # its recipes now stand beside it, so the checkpoint takes this pair apart
+            for source, position in fields["positions"].items():
+                if source.startswith("kafka://"):  # it did not keep the topic's id
+                    fields["positions"][source] = None, position
             learned = {source: recipe for source, recipe in fields.pop("learned").items() if recipe}
             return schema.build(tag, [], fields), learned
         case "checkpoint" if "live" in (progress := fields["progress"]):
             progress["live"], progress["recipes"] = progress["live"]
+            rewind_leaps(fields["settings"], progress)
     return schema.build(tag, arguments, fields)

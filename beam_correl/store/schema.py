@@ -90,8 +90,8 @@ KINDS = {
     "sequencer": ("ticks.sequencer:SequencerState", "clock released held front lanes roll moved_at due"),
     "rejected": ("ticks.sequencer:Rejected", "record reason group"),
     "live_progress": ("store.progress:LiveProgress", "positions unread sequencers known rejected"),
-    "bookmark": ("live.files:Bookmark", "path offset fingerprint done form"),
-    "text_form": ("live.source:TextForm", "is_json dialect head"),
+    "bookmark": ("live.files:Bookmark", "path offset fingerprint done form origin"),
+    "text_form": ("live.source:TextForm", "is_json dialect head earlier"),
     "messages": ("read.messages:Messages", "texts lane dialect"),
     # Recipes
     "recipe": ("read.recipe:Recipe", "layout times decimal delimiter given gap_codes units"),

@@ -17,6 +17,7 @@ from beam_correl.dataflow.engines import pipeline_options
 from beam_correl.dataflow.topics import ReadMessages
 from pipelines import cluster_topic
 from tests.engines.topics import new_topic, read_all, send, wait_for
+from tests.live.support import unruly_fleet
 from tests.reference import assert_correlations, assert_same_tables, planted, read_tables
 
 pytestmark = pytest.mark.engine
@@ -143,6 +144,28 @@ def test_a_restored_job_loses_and_doubles_no_window(flink, kafka, command, tmp_p
     assert_correlations(tables["assignments"], frame)
     assert count(output, "rejected") == 0
     wait_for(lambda: set(pd.read_parquet(output / "latest").as_of) == {frame.index[1199]})
+
+
+@pytest.mark.parametrize("options", [{"horizon": 60, "segment": 20}, {"horizon": "10min", "segment": "2min"}])
+def test_skewed_late_and_misdated_hosts_lose_no_good_record(flink, kafka, command, tmp_path, options):
+    (frame, messages), topic, output = unruly_fleet(), new_topic(kafka, 2), tmp_path / "out"
+    expected = cluster(frame, **options)
+    words = [word for name, value in options.items() for word in (f"--{name}", value)]
+    words += [
+        *flink.pipeline_options(),
+        "--expansion-service",
+        flink.expansion_service,
+        "--max_bundle_size=20",
+    ]
+    for partition in 0, 1:
+        some = [m for m in messages if int(json.loads(m)["stream"][-1]) % 2 == partition]
+        send(kafka, topic, some, partition=partition)
+    command(
+        "cluster", f"kafka://{kafka.address}/{topic}", *words, "--output", output, "--no_wait_until_finish"
+    )
+    wait_for(lambda: count(output) >= len(expected.windows) and count(output, "rejected") >= 5)
+    assert_same_tables(read_tables(output), expected, HISTORY)
+    assert [reason[:7] for reason in pd.read_parquet(output / "rejected").reason] == ["future:"] * 5
 
 
 def test_groups_spread_over_workers_and_mistakes_change_nothing(flink, command, tmp_path):

@@ -12,11 +12,12 @@ from importlib.resources import files
 import pandas as pd
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewPartitions
 
 from beam_correl import cluster
 from pipelines.engines.kafka import Kafka
 from pipelines.engines.servers import LOOPBACK, assign_ports
-from tests.engines.topics import new_topic, read_all, send
+from tests.engines.topics import new_topic, read_all, recreate, send, wait_for
 from tests.live.support import (
     WINDOWS,
     changing,
@@ -52,11 +53,9 @@ def test_exchange_rates_give_the_batch_tables(kafka, tmp_path):
     expected = cluster(rates, horizon=252, segment=21, transform="log-return")
     words = "--horizon", 252, "--segment", 21, "--transform", "log-return", "--kafka-option", "group.id=rates"
     with following(url(kafka, topic), *words, "--output", output) as job:
-        wait_for_latest(
-            job, output, rates.index[-2]
-        )  # some currencies have ended, so the last day may be incomplete
+        wait_for_latest(job, output, rates.index[-1])  # though some currencies have ended
     assert "Rejected 0 records" in job.printed
-    assert_same_tables(read_tables(output), expected, ("assignments", "clusters", "windows", "events"))
+    assert_same_tables(read_tables(output), expected)
     watcher = Consumer({"bootstrap.servers": kafka.address, "group.id": "rates"})
     committed = watcher.committed([TopicPartition(topic, number) for number in range(4)], 60)
     watcher.close()
@@ -126,6 +125,68 @@ def test_twenty_kills_and_a_broker_restart(kafka, tmp_path):
             strict=True,
         )
     )
+
+
+def assert_follows_to_the_end(words, output, frame, then=lambda job: None):
+    """Returns what the table `rejected` gives as reasons."""
+    with following(*words) as job:
+        then(job)
+        wait_for_latest(job, output, frame.index[-1])
+    assert "Rejected 0 records" in job.printed
+    assert_same_tables(read_tables(output), cluster(frame, horizon=60, segment=20))
+    reasons = pd.read_parquet(output / "rejected").reason.tolist()
+    assert all(reason in job.printed for reason in reasons)
+    return reasons
+
+
+@pytest.mark.parametrize("is_running", [False, True])
+@pytest.mark.parametrize("ticks", [150, 400], ids=["shorter", "longer"])
+def test_a_topic_that_is_made_again_is_read_from_its_start(kafka, tmp_path, is_running, ticks):
+    frame, topic, output = changing(ticks), new_topic(kafka), tmp_path / "out"
+    words = url(kafka, topic), *WINDOWS, "--output", output, "--resume"
+    send(kafka, topic, wide(frame[:110]))
+
+    def make_again(job=None):
+        if job:
+            wait_for_latest(job, output, frame.index[109])
+        recreate(kafka, topic)
+        send(kafka, topic, wide(frame[110:]))
+
+    if not is_running:
+        assert not assert_follows_to_the_end(words, output, frame[:110])
+        make_again()
+    reasons = assert_follows_to_the_end(words, output, frame, make_again if is_running else lambda job: None)
+    assert any("topic was made again" in reason and "0: 110" in reason for reason in reasons)
+
+
+def test_expired_offsets_skip_nothing_that_is_retained(kafka, tmp_path):
+    frame, topic, output = changing(400), new_topic(kafka), tmp_path / "out"
+    words = url(kafka, topic), *WINDOWS, "--output", output, "--resume"
+    send(kafka, topic, wide(frame[:110]))
+    assert_follows_to_the_end(words, output, frame[:110])
+    send(kafka, topic, wide(frame[110:]))
+    admin = AdminClient({"bootstrap.servers": kafka.address})
+    for deletion in admin.delete_records([TopicPartition(topic, 0, 150)]).values():
+        deletion.result(60)
+    words += "--kafka-option", "auto.offset.reset=latest"
+    reasons = assert_follows_to_the_end(words, output, frame.drop(frame.index[110:150]))
+    assert reasons == ["lost: 40 messages expired unread, from offset 110"]
+
+
+def test_a_partition_that_is_added_loses_nothing(kafka, tmp_path):
+    frame, topic, output = changing(400), new_topic(kafka), tmp_path / "out"
+    send(kafka, topic, wide(frame[:110]))
+
+    def add_partition(job):
+        wait_for_latest(job, output, frame.index[109])
+        admin = AdminClient({"bootstrap.servers": kafka.address})
+        admin.create_partitions([NewPartitions(topic, 2)])[topic].result(60)
+        wait_for(lambda: len(admin.list_topics(topic, 60).topics[topic].partitions) == 2)
+        for partition in 1, 0:  # every other tick, so that no stream is missed in the old partition
+            send(kafka, topic, wide(frame[110:])[partition::2], partition=partition)
+
+    words = url(kafka, topic), *WINDOWS, "--output", output, "--idle-timeout", "5s"
+    assert not assert_follows_to_the_end(words, output, frame, add_partition)
 
 
 def test_a_missing_topic_is_refused(kafka, command, tmp_path):

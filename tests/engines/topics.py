@@ -23,6 +23,12 @@ def new_topic(kafka, partitions=1):
     return name
 
 
+def recreate(kafka, topic):
+    admin = AdminClient({"bootstrap.servers": kafka.address})
+    admin.delete_topics([topic])[topic].result(60)
+    admin.create_topics([NewTopic(topic, 1, 1)])[topic].result(60)
+
+
 def send(kafka, topic, values, **message):
     """Append the values. `message` may give their `key`, `partition` or `timestamp`."""
     producer = Producer({"bootstrap.servers": kafka.address, "enable.idempotence": True})
