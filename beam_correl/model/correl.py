@@ -10,6 +10,7 @@ from beam_correl.model.ccr.ring import Ring
 from beam_correl.model.ccr.window import Window
 from beam_correl.model.clustering import ClusteredWindow, cluster_window
 from beam_correl.model.events.monitor import Monitor
+from beam_correl.model.events.surprise import Past
 from beam_correl.model.results import WindowResult
 from beam_correl.ticks.segmenter import Place
 
@@ -49,8 +50,11 @@ class CorrelModel:
         ):  # it joins a whole horizon, in place of pushing the oldest segment out
             self.ring = Ring(self._size + 1, self.ring.segments, self.ring.columns)
         self.ring.advance(place.number, item.ccr)
-        if place.number - first + 1 < self.ring.size:
-            self._head = ModelHead(first)
+        missing = self.ring.size - (place.number - first + 1)
+        if missing > 0:
+            # The first window's surprise is measured against the segments before its newest.
+            past = Past.of(self.ring.window()) if missing == 1 else Past()
+            self._head = ModelHead(first, monitor=Monitor(past=past))
             return []
         window = self.window = self.ring.window()
         previous, is_draining = head.dormant or head.previous, self._is_draining(item)

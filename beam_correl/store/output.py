@@ -102,8 +102,11 @@ class OutputFolder:
         names = folder.names()
 
         def is_narrow(name: str) -> bool:
-            with folder.open(name) as stream:
-                return not COLUMNS[table].keys() <= set(pq.ParquetFile(stream).schema_arrow.names)
+            try:
+                with self._opened(table, name) as file:
+                    return not COLUMNS[table].keys() <= set(file.schema_arrow.names)
+            except InputError:  # whoever reads a damaged file is told; the empty one is about to be replaced
+                return name == EMPTY
 
         if EMPTY in names and not is_narrow(EMPTY):
             return

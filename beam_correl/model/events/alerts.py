@@ -24,10 +24,8 @@ _LOST = 0.5  # `recent` must fall under this share of that
 _ALLOWANCE = 1.0  # standard errors a segment; a run of low `recent`s lasts while it averages more
 _LONGEST_RUN = 4  # segments; a slower fall is a drift, and is learnt
 _SUSPECT = 2.0  # standard errors of a run, from which it is no longer learnt from
-_FEW, _SHARE_LOOKED_INTO = (
-    50,
-    0.01,
-)  # of the streams that are in a run, a few and this share of all are looked into
+# Of the streams whose `recent` is low, so many and this share of all are checked for a turn to another cluster.
+_FEW, _SHARE_LOOKED_INTO = 50, 0.002
 _FALL_ERRORS, _FALL_MARGIN = 4.3, 1.2  # a run needs the first, and the second more than the luckiest stream
 _SWITCH_MARGIN = 0.2  # a turn to another cluster needs this many more again
 _NEARLY = 2.0  # standard errors within which it follows that one as well as it used to follow its own

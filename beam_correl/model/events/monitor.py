@@ -102,7 +102,7 @@ class Monitor:
             [ccr for at, ccr in segments.items() if at < number],
         )
         watch, levels = self.watch.onto(assignments.streams), self.levels
-        past = Past.of(Window(earlier)) if earlier else Past()
+        past = self.past if self.past.streams or not earlier else Past.of(Window(earlier))
         spreads = realign(past.deviation, past.streams, assignments.streams, np.nan)
         for ccr in earlier[-_PRIMING_SEGMENTS:]:
             newest = Newest(ccr, assignments.streams, assignments.cluster, clustering.signs)

@@ -27,14 +27,23 @@ class Past:
 
     @classmethod
     def of(cls, window: Window) -> "Past":
-        past = cls()
+        lowest, highest = np.full((2, len(window.streams)), np.nan)
         for ccr in window.segments:
-            past = past.after(ccr, window)[0]
-        return past
+            if ccr.extremes is not None:
+                low, high = realign(ccr.extremes, ccr.streams, window.streams, np.nan).T
+                lowest, highest = np.fmin(lowest, low), np.fmax(highest, high)
+        return cls._of(window, lowest, highest)
+
+    @classmethod
+    def _of(cls, window: Window, lowest: Floats, highest: Floats) -> "Past":
+        profile = window.profile
+        return cls(
+            window.streams, profile.mean, np.sqrt(profile.m2 / (profile.weight + SMALLEST)), lowest, highest
+        )
 
     def after(self, ccr: Ccr | None, window: Window) -> tuple["Past", Floats]:
         """The next past, and the surprise of `ccr`, which is the window's newest segment."""
-        streams, profile = window.streams, window.profile
+        streams = window.streams
         mean, deviation, lowest, highest = (
             realign(array, self.streams, streams, np.nan)
             for array in (self.mean, self.deviation, self.lowest, self.highest)
@@ -46,5 +55,4 @@ class Past:
             lowest, highest = np.fmin(lowest, low), np.fmax(highest, high)
             scale = deviation + _SHARE_OF_RANGE * (highest - lowest)
             surprise = np.maximum(high - mean, mean - low) / np.where(scale > 0, scale, np.inf)
-        deviation = np.sqrt(profile.m2 / (profile.weight + SMALLEST))
-        return Past(streams, profile.mean, deviation, lowest, highest), surprise
+        return self._of(window, lowest, highest), surprise

@@ -189,6 +189,8 @@ MOST_IN_GRAPH = 3000
 CONTINUUM_PROBES = 128
 # Such a partner beats the luckiest of all streams by this many standard errors.
 PARTNER_MARGIN = 0.5
+# What is left of the two also correlates by this much: a long window makes any trifle significant.
+FAINTEST_PARTNER = 0.2
 # The streams form a continuum if more than this share of them have one.
 CONTINUUM_SHARE = 0.15
 # The graph is drawn at least this often in a horizon.

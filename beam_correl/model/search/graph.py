@@ -30,6 +30,7 @@ def is_continuum(partition: Partition, worth: Floats) -> bool:
         correlations -= (partition.labels[probes, None] == partition.labels) / partition.sizes[
             partition.labels
         ]
+    correlations[correlations < constants.FAINTEST_PARTNER] = 0
     errors = _errors(correlations, worth[probes], worth).max(axis=1)
     return bool(np.mean(errors > luckiest(count) + constants.PARTNER_MARGIN) > constants.CONTINUUM_SHARE)
 
