@@ -137,7 +137,9 @@ class _SequenceFn(beam.DoFn):
         head: Any = beam.DoFn.StateParam(HEAD),
         parts: Any = beam.DoFn.StateParam(PARTS),
         more_parts: Any = beam.DoFn.StateParam(MORE_PARTS),
+        quiet: Any = beam.DoFn.TimerParam(QUIET),
     ) -> Iterator[Any]:
+        quiet.clear()  # a runner does not end while a timer is pending
         with self._group(key, cursor, head, (parts, more_parts)) as group:
             yield from group.finish()
 

@@ -128,7 +128,7 @@ class LiveGroup:
         now, patience = time.time(), self._live.idle_seconds
         idle = [heard + patience for heard in (self.pace.first, *self.pace.heard.values())]
         times = [self._sequencer.wake_at, *(at for at in idle if at > now and self.pace.heard)]
-        return math.inf if self.newest_sent else min(times)
+        return min(times) if self._sequencer.held_values and not self.newest_sent else math.inf
 
     def restart(self) -> None:
         self.pace.restart(time.time())

@@ -246,8 +246,9 @@ class Segmenter(BaseSegmenter):
         if not options.learns_from_data or state.early[0].sequence:
             return False
         ticks, missing = sum(map(len, state.waiting)), options.segments_per_horizon - len(state.early)
-        # A duration's last segment is complete only once a later tick comes, and `latest` cannot wait for that.
-        is_nearly_full = self._length.is_duration and missing == 1 and ticks >= FEWEST_VALUES
+        # A duration or a bucket is complete only once a later tick comes, and `latest` cannot wait for that.
+        closes_late = self._length.is_duration or options.bucket is not None
+        is_nearly_full = closes_late and missing == 1 and ticks >= FEWEST_VALUES
         return missing > 0 and ticks < JUDGED_TICKS and not is_nearly_full
 
     def _joined(self, raw: list[Block]) -> Block:

@@ -41,7 +41,7 @@ def test_the_summary_names_members_what_was_left_out_and_what_waits(results):
 
 def test_show_gives_the_latest_window_or_the_one_asked_for(results, command):
     folder, _ = results
-    assert "2024-01-01T01:20:00 to 2024-01-01T02:09:00, provisional" in command("show", folder)
+    assert "2024-01-01T01:00:00 to 2024-01-01T02:09:00, provisional" in command("show", folder)
     earlier = command("show", folder, "--at", "2024-01-01T01:30")
     assert "2024-01-01T00:20:00 to 2024-01-01T01:19:00\n" in earlier
     assert "no window that ended by" in command("show", folder, "--at", "2023-12-31", status=2)
@@ -72,7 +72,7 @@ def test_neighbours(results, command):
     rows = json.loads(
         command("show", folder, "--stream", "c0_00", "--neighbours", "--match", "c0*", "--format", "json")
     )
-    expected = FRAME.iloc[80:, :4].corr().c0_00.drop("c0_00").sort_values(ascending=False)
+    expected = FRAME.iloc[60:, :4].corr().c0_00.drop("c0_00").sort_values(ascending=False)
     assert {row["neighbour"]: row["correlation"] for row in rows} == pytest.approx(
         expected.to_dict(), abs=1e-6
     )

@@ -15,6 +15,7 @@ from beam_correl import Block, CorrelCluster, Options, ReadArchive, WriteTables,
 from beam_correl.core.fold import Snapshot
 from beam_correl.core.options import LiveOptions
 from beam_correl.dataflow import fold, state
+from beam_correl.dataflow.live import _SequenceFn
 from beam_correl.dataflow.topics import ReadMessages
 from beam_correl.store import codec
 from beam_correl.ticks import segmenter
@@ -50,6 +51,9 @@ def test_no_value_passes_dataflows_limit_at_50_000_streams(live, tmp_path, monke
         return encoded
 
     monkeypatch.setattr(state.ValueCoder, "encode", lambda _, value: measured(value))
+    for spec in (*vars(fold._FoldFn).values(), *vars(_SequenceFn).values()):
+        if hasattr(spec, "coder"):  # a coder that has been used keeps its old `encode`
+            monkeypatch.setattr(spec, "coder", state.ValueCoder())
     note = fold.Cursor.note  # this runner hands turns to the fold without encoding them; Dataflow would not
     monkeypatch.setattr(fold.Cursor, "note", lambda cursor, turn: measured(turn) and note(cursor, turn))
     with beam.Pipeline(FnApiRunner()) as pipeline:

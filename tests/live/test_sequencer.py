@@ -139,7 +139,7 @@ def test_hosts_with_their_own_phases_and_jitter_lose_nothing_and_delay_little():
     records = [(time + rng.uniform(0, 0.3), time, host) for time, host in times]
     outcome = run(records, options, poll=0.1)
     assert_as_in_a_batch(outcome, records, options)
-    assert max(outcome.delays()[1:]) < 1.5
+    assert max(outcome.delays()[3:]) < 1.5  # no window is due before the fourth segment
 
 
 @pytest.mark.parametrize(("dead", "longest"), [(1, 90), (10, 340)])
@@ -147,7 +147,7 @@ def test_dead_hosts_hold_up_results_once(dead, longest):
     records, options = reports(range(dead), stop=290) + reports(range(dead, 12), stop=1500), CUTS["duration"]
     outcome = run(records, options)
     assert_as_in_a_batch(outcome, records, options)
-    assert 30 < max(outcome.delays()) <= longest
+    assert 30 < max(outcome.delays()[3:]) <= longest
     assert outcome.delays()[-10:] == [0] * 10
 
 

@@ -82,7 +82,7 @@ def test_neighbours_and_pairs_match_pandas(gaps, monkeypatch):
     monkeypatch.setattr(neighbours, "_SPARE_CANDIDATES", 60)
     frame = with_gaps(planted([10] * 5, 250, loading=0.7), gaps)
     frame["c0_00"] *= -1
-    result, window = cluster(frame, horizon=240, segment=20), frame.iloc[20:]
+    result, window = cluster(frame, horizon=220, segment=20), frame.iloc[20:]
     matrix = window.corr()
 
     near = result.neighbours("c0_01", top=3)

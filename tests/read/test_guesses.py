@@ -167,9 +167,9 @@ TIMES = HALF_HOURS.index
         {"date": TIMES.date, "time": TIMES.hour * 100 + TIMES.minute},
         {"date": TIMES.date, "hour": TIMES.hour, "minute": TIMES.minute},
         {"day": TIMES.date, "period": TIMES.hour * 2 + TIMES.minute // 30 + 1},
-        {"YR": TIMES.year, "DOY": TIMES.dayofyear, "HR": TIMES.hour, "MN": TIMES.minute},
+        {"YR": TIMES.year, "DOY": TIMES.day_of_year, "HR": TIMES.hour, "MN": TIMES.minute},
         {"Year": TIMES.year, "Month": TIMES.strftime("%b"), "Day": TIMES.day, "Time": TIMES.time},
-        {"year": TIMES.year, "doy": TIMES.dayofyear, "hhmm": TIMES.hour * 100 + TIMES.minute},
+        {"year": TIMES.year, "doy": TIMES.day_of_year, "hhmm": TIMES.hour * 100 + TIMES.minute},
         {"time": TIMES, "RECORD": range(7, 157), "year": TIMES.year, "epoch": TIMES.as_unit("s").asi8},
         {"open_time": TIMES.as_unit("ms").asi8, "close_time": TIMES.as_unit("ms").asi8 + 999},
         {"Messung": range(150), "Zeit": TIMES},
@@ -182,7 +182,7 @@ def test_the_parts_of_a_time_are_joined_and_are_no_streams(save, columns):
 
 
 def test_any_columns_may_be_joined_under_one_format(save):
-    path = save(beside(HALF_HOURS, p=TIMES.strftime("%Hh%M"), q=TIMES.dayofyear, r=TIMES.year))
+    path = save(beside(HALF_HOURS, p=TIMES.strftime("%Hh%M"), q=TIMES.day_of_year, r=TIMES.year))
     assert_same(read(path, time_column=("r", "q", "p"), time_format="%Y %j %Hh%M"), HALF_HOURS)
 
 

@@ -221,7 +221,7 @@ class _Look:
     def _find_jolted(self, hindsight: Hindsight) -> None:
         """Streams that vary far more than usual, and than the rest of their cluster does: an outage or a jump."""
         tails, clusters = self._watch.tails, self._newest.clusters
-        needed = [tail.reached_with(_JOLT_CHANCE / len(clusters)) for tail in tails]
+        needed = [tail.reached_with(_JOLT_CHANCE / max(1, len(clusters))) for tail in tails]
         is_jolted = (self._jolts > needed[0]) | (self._leaps > needed[1])
         if not np.count_nonzero(is_jolted):
             return
