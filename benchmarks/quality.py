@@ -23,7 +23,8 @@ DAYS = {"horizon": 252, "segment": 21, "transform": "none"}
 
 
 def ours(frame: pd.DataFrame, name: str) -> list[pd.Series]:
-    return windows_of(beam_correl.cluster(frame, **SETS[name]._asdict()).assignments)
+    horizon, segment, _ = SETS[name]  # it must find the transform itself
+    return windows_of(beam_correl.cluster(frame, horizon=horizon, segment=segment).assignments)
 
 
 def leiden(frame: pd.DataFrame, name: str) -> list[pd.Series]:
