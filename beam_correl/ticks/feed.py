@@ -35,6 +35,7 @@ GroupSegment = tuple[Group, Segment]
 Digests = np.ndarray
 
 _SLICE_VALUES = 8_000_000
+_TILE_VALUES = 30_000  # a digest's several passes over so many stay in the cache
 _MOST_HOLES = 1024
 _LONG_AGO = -(2**62)
 _STRAY_AHEAD = 30 * 86_400 * SECOND
@@ -276,8 +277,9 @@ def tick_digests(batch: Batch) -> tuple[Ints, Digests]:
         terms = _scrambled(batch.values) * keys[batch.codes]
         return batch.times[starts], np.add.reduceat(terms, starts) if len(starts) else terms
     digests = np.zeros(len(batch), np.uint64)
-    for rows in row_chunks(*batch.values.shape, cells=100_000):
-        digests += np.einsum("i,ij->j", keys[rows], _scrambled(batch.values[rows]))
+    for ticks in row_chunks(len(batch), 1, cells=_TILE_VALUES):
+        for rows in row_chunks(len(keys), ticks.stop - ticks.start, cells=_TILE_VALUES):
+            digests[ticks] += np.einsum("i,ij->j", keys[rows], _scrambled(batch.values[rows, ticks]))
     return batch.times[digests != 0], digests[digests != 0]
 
 

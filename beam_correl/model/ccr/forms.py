@@ -12,6 +12,7 @@ from beam_correl.core.arrays import Floats, Ints, has_nan
 from beam_correl.core.block import Block, Names, concatenate, has_values, positions, realign, select, union
 from beam_correl.core.errors import InputError
 from beam_correl.core.options import SeriesOptions
+from beam_correl.core.parallel import row_chunks
 from beam_correl.core.time import Clock
 from beam_correl.model.ccr.measure import Centred, all_pairs
 from beam_correl.model.ccr.moments import Moments
@@ -196,12 +197,14 @@ Ccr = FactorCcr | DenseCcr
 
 def roughness(values: Floats, weights: Floats) -> Floats:
     """Per row, the weighted sum of squared steps from tick to tick, and the weight of those steps."""
-    steps = values[:, 1:] - values[:, :-1]
-    np.square(steps, out=steps)
-    result = np.empty((len(values), 2))
-    result[:, 0], result[:, 1] = steps @ weights[1:], weights[1:].sum()
-    if has_nan(result):
-        result[:, 0], result[:, 1] = np.fmax(steps, 0) @ weights[1:], (steps == steps) @ weights[1:]
+    result, weights = np.empty((len(values), 2)), weights[1:]
+    is_faded = len(weights) and weights[0] != 1
+    for rows in row_chunks(*values.shape, cells=_CACHED_CELLS):
+        steps = values[rows, 1:] - values[rows, :-1]
+        sums, weight = np.vecdot(steps, steps * weights if is_faded else steps), weights.sum()
+        if has_nan(sums):
+            sums, weight = np.fmax(np.square(steps), 0) @ weights, (steps == steps) @ weights
+        result[rows, 0], result[rows, 1] = sums, weight
     return result
 
 

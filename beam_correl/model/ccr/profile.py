@@ -12,6 +12,8 @@ from beam_correl.model.ccr.moments import SMALLEST
 
 Which = slice | Ints
 
+_RUN = 128  # terms, whose sum in float32 is good to about 1e-7
+
 
 @dataclass(frozen=True, eq=False)
 class Vectors:
@@ -79,10 +81,15 @@ class Vectors:
         count = len(self) if count is None else count
         for_each(work, row_chunks(count, self.width), count * self.width)
 
-    def paired_dots(self, streams: Which, others: Floats) -> Floats:
-        """Each stream with its own row of `others`."""
-        rows, scale = self._unscaled(streams)
-        return np.vecdot(rows, self._faded(others)) * scale
+    def paired_dots(self, streams: Which, others: Floats, precise: bool = False) -> Floats:
+        """Each stream with its own row of `others`. If `precise`, only short runs are summed in float32."""
+        (rows, scale), others = self._unscaled(streams), self._faded(others)
+        if not precise:
+            return np.vecdot(rows, others) * scale
+        whole = self.width - self.width % _RUN
+        runs = (array[:, :whole].reshape(len(rows), whole // _RUN, _RUN) for array in (rows, others))
+        sums = np.vecdot(*runs).sum(axis=1, dtype=np.float64)
+        return (sums + np.vecdot(rows[:, whole:], others[:, whole:])) * scale
 
     def sum(self, streams: Which = slice(None), weights: Floats | None = None) -> Floats:
         """The streams' sum; or one for each row of `weights`."""
@@ -91,7 +98,9 @@ class Vectors:
 
     def _unscaled(self, streams: Which) -> tuple[Floats, Floats]:
         which = streams if self.chosen is None else self.chosen[streams]
-        return self.rows[which], self.scale[which]
+        # `take` is far quicker on short rows, but would copy all of a matrix that is part of a wider one.
+        is_taken = self.rows.flags.c_contiguous and not isinstance(which, slice)
+        return self.rows.take(which, axis=0) if is_taken else self.rows[which], self.scale[which]
 
     def _faded(self, array: Floats) -> Floats:
         return array if self.fading is None else array * self.fading

@@ -87,7 +87,8 @@ class RowCache:
         """The window's place in the matrix, where its first `filled` columns already stand."""
         old, start = self._matrix, self._start
         if len(old) != len(self._streams) or not width <= old.shape[1] <= 2 * width:
-            self._matrix = np.empty((len(self._streams), int(width * (1 + _SPARE))), np.float32)
+            spare = int(width * _SPARE) if len(self._segments) > 1 else 0
+            self._matrix = np.empty((len(self._streams), width + spare), np.float32)
         if self._matrix is not old or start + width > old.shape[1]:
             self._start = 0
             for rows in row_chunks(len(old), filled) if filled else ():

@@ -8,10 +8,9 @@ import numpy as np
 
 from beam_correl.core.arrays import Floats, Ints, within_one
 from beam_correl.core.block import Names, realign, select, union
-from beam_correl.core.parallel import for_each
 from beam_correl.model.ccr.forms import Ccr, DenseCcr, FactorCcr
 from beam_correl.model.ccr.moments import SMALLEST, Moments
-from beam_correl.model.ccr.parts import DensePart, RowsPart, by_partner
+from beam_correl.model.ccr.parts import DensePart, RowsPart
 from beam_correl.model.ccr.profile import Profile
 from beam_correl.model.ccr.row_cache import RowCache
 
@@ -113,17 +112,20 @@ class Window:
         return reduce(Moments.merged, moments).correlations()
 
     def _dot_products(self, streams: Ints, partners: Ints) -> Floats:
-        """Without gaps the profile is enough: summed in float64, its vectors' rounding costs under 5e-7."""
+        """Without gaps the profile is enough: its vectors' rounding costs under 5e-7."""
         if isinstance(matrix := self.profile.correlations, np.ndarray):
             return within_one(matrix[streams, partners])
         vectors, result = self.profile.vectors, np.empty(len(streams))
+        distinct = np.bincount(partners).nonzero()[0]
+        theirs, places = vectors[distinct], np.zeros(len(vectors), np.intp)
+        places[distinct] = np.arange(len(distinct))
+        are_all = np.array_equal(streams, np.arange(len(vectors)))  # then no row need be copied
 
-        def multiply(job: tuple[int, Ints]) -> None:
-            partner, pairs = job
-            theirs = vectors[partner : partner + 1].astype(np.float64)
-            result[pairs] = vectors.dots(streams[pairs], theirs)[:, 0]
+        def multiply(pairs: slice) -> None:
+            others = theirs.take(places[partners[pairs]], axis=0)
+            result[pairs] = vectors.paired_dots(pairs if are_all else streams[pairs], others, precise=True)
 
-        for_each(multiply, by_partner(partners, vectors.width), len(streams) * vectors.width)
+        vectors.in_chunks(multiply, len(streams))
         return within_one(result)
 
 
