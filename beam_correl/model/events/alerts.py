@@ -13,13 +13,13 @@ from beam_correl.model.results import ALERT_NAMES, Alert, Event
 from beam_correl.model.search.view import luckiest
 
 # Three figures of every segment are watched. Each rises when a stream breaks.
-_FALL, _SIZE, _STEPS = range(
-    3
-)  # minus its `recent` on Fisher's scale; the logs of its spread and of its steps
+# They are minus its `recent` on Fisher's scale, and the logs of its spread and of its steps.
+_FALL, _SIZE, _STEPS = range(3)
 _LEAST_VARIANCES = np.array([[1], [0.5], [0.75]])  # of those, times the ticks, for independent normal values
 _SEGMENTS, _FLAT, _EMPTY, _MISSING = range(4)  # a stream's habits: fading counts of segments, and of gaps
 
 _ATTACHED = 0.3  # the usual `recent` from which a stream has something to detach from
+_CLOSEST = 0.9  # a `recent` counts as no higher, since swings above that say nothing of a fall
 _LOST = 0.5  # `recent` must fall under this share of that
 _ALLOWANCE = 1.0  # standard errors a segment; a run of low `recent`s lasts while it averages more
 _LONGEST_RUN = 4  # segments; a slower fall is a drift, and is learnt
@@ -48,9 +48,8 @@ class Watch:
     alert: Ints = field(default_factory=lambda: np.zeros(0, np.int8))
     since: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # the turn at which that began
     usual: Usual = field(default_factory=lambda: Usual(*np.zeros((3, 3, 0))))
-    run: Floats = field(
-        default_factory=lambda: np.zeros((2, 0))
-    )  # of low `recent`s: summed errors, and length
+    # Of low `recent`s: their summed errors, and their number.
+    run: Floats = field(default_factory=lambda: np.zeros((2, 0)))
     habits: Floats = field(default_factory=lambda: np.zeros((4, 0)))
     missed: Floats = field(
         default_factory=lambda: np.zeros(0)
@@ -120,7 +119,7 @@ class _Look:
 
         figures = np.empty((3, len(count)))
         with np.errstate(divide="ignore"):
-            np.arctanh(newest.recent * -0.999, out=figures[_FALL])
+            np.arctanh(-newest.recent.clip(-_CLOSEST, _CLOSEST), out=figures[_FALL])
             np.log(newest.variance, out=figures[_SIZE])
             np.log(newest.step_variance, out=figures[_STEPS])
             np.log(spreads, out=(leaps := np.empty(len(count))))
@@ -265,6 +264,7 @@ class _Look:
         if len(streams) > (most := _FEW + int(_SHARE_LOOKED_INTO * count)):
             streams = streams[errors >= min(needed, np.partition(errors, -most)[-most])]
         recent, usual, errors = newest.recent[streams], self._usual_recent(streams), self._run_errors[streams]
+        errors = np.maximum(errors, (errors + self._roughening(streams)) / 2**0.5)
         has_fallen = (errors > needed) & (recent < _LOST * usual)
         rivals, offered = newest.rivals(streams)
         may_switch = offered > recent
@@ -280,6 +280,17 @@ class _Look:
         if has_fallen.any():
             onsets = hindsight.falls(streams[has_fallen])[1]
             self._raise(Alert.DETACHED, streams[has_fallen], errors[has_fallen].tolist(), onsets)
+
+    def _roughening(self, streams: Ints) -> Floats:
+        """The standard errors by which a smooth stream has turned to plain noise; 0 if it has not.
+
+        Its correlations swing so widely from segment to segment that a fall alone says little.
+        """
+        mean, root = self._watch.usual.mean[:, streams], np.sqrt(self._newest.count[streams] - 3)
+        usual = (1 - np.exp(2 * (mean[_STEPS] - mean[_SIZE])) / 2).clip(0, _CLOSEST)
+        now = self._newest.lag_one[streams].clip(0, _CLOSEST)
+        is_noise = (now * root < _SUSPECT) & (self._errors[_SIZE, streams] < _SUSPECT)  # and not one spike
+        return np.asarray((np.arctanh(usual) - np.arctanh(now)) * root * is_noise)
 
     def _usual_recent(self, streams: Ints) -> Floats:
         return np.tanh(-self._watch.usual.mean[_FALL, streams])

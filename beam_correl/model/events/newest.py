@@ -51,21 +51,21 @@ class Newest:
         return ids
 
     @cached_property
-    def _lag_one(self) -> Floats:
+    def lag_one(self) -> Floats:
         lag_one = 1 - np.minimum(self.step_variance, 4 * self.variance) / (2 * self.variance + SMALLEST)
         return np.minimum(lag_one * (1 + 4 / self.ccr.ticks), 1)  # a short segment understates it
 
     @property
     def independence(self) -> Floats:
         """The share of each stream's ticks that count towards a correlation, given how smooth it is."""
-        smoothness = np.square(np.maximum(self._lag_one, 0))
+        smoothness = np.square(np.maximum(self.lag_one, 0))
         return np.maximum((1 - smoothness) / (1 + smoothness), 0.01)
 
     @property
     def typical_ticks(self) -> float:
         """What the segment is worth for the variance that its streams share, which their slowest swing decides."""
         count = max(1, len(self._members))
-        lag_one = max(float(self._lag_one[self._members].sum()) / count, 0)
+        lag_one = max(float(self.lag_one[self._members].sum()) / count, 0)
         return float(self.count[self._members].sum()) / count * (1 - lag_one) / (1 + lag_one)
 
     def rivals(self, streams: Ints) -> tuple[Ints, Floats]:

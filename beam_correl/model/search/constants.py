@@ -176,6 +176,8 @@ RECENT_PARTS = 6
 SHORTEST_RECENT = 10
 # A new cluster must stand apart by this many standard errors in both stretches.
 SPLIT_ERRORS = 2.0
+# A stretch that is worth fewer ticks can seldom show that, so the whole window may show it in its place.
+TELLING_STRETCH = 30
 # Two clusters may merge if they stand apart by fewer than this in both.
 MERGE_ERRORS = 1.0
 

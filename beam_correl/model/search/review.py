@@ -103,7 +103,11 @@ class Review:
         if not is_leaving.any():
             return before
         trial = _with_leavers(before, proposal, is_leaving)
-        stands_apart = np.minimum(*self._recent_apartness(trial)).min(axis=1) > constants.SPLIT_ERRORS
+        lately = np.minimum(*self._recent_apartness(trial)).min(axis=1)
+        stands_apart = lately > constants.SPLIT_ERRORS
+        if self._view.typical_worth * self._share_of(self._stretch_length) < constants.TELLING_STRETCH:
+            throughout = apartness(trial, self._view.typical_worth).min(axis=1)
+            stands_apart |= (lately > 0) & (throughout > constants.APART_ERRORS)
         is_supported = self._following(trial) >= constants.SUPPORT
         # The same goes for those who stay, unless they follow nothing: it may be they who have changed.
         is_doubtful = ~stands_apart & is_supported
