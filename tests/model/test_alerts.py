@@ -93,3 +93,11 @@ def test_neighbours_and_pairs_match_pandas(gaps, monkeypatch):
 
     strongest = np.sort(np.abs(matrix.to_numpy()[np.triu_indices(50, 1)]))[::-1]
     np.testing.assert_allclose(result.neighbours(top=15).correlation.abs(), strongest[:15], atol=1e-6)
+
+
+def test_a_smooth_stream_that_turns_to_noise_is_detached_at_once():
+    frame = planted([8, 8], 30 * 60 + 1).ewm(alpha=0.1).mean()
+    assert len(alerts(frame)) <= 2
+    hour = slice(20 * 60, 21 * 60)
+    frame.iloc[hour, 0] = np.random.default_rng(5).permutation(frame.iloc[hour, 0])
+    assert (21, "detached", "c0_00") in alerts(frame)
