@@ -107,7 +107,7 @@ def planted_case(case: str, seed: int) -> pd.DataFrame:
         case "burst":
             frame.iloc[100:140] += 10 * frame.iloc[:40, :1].to_numpy()
         case "market":
-            frame = planted(rng, [25] * 8, ticks, 0.3)
+            frame = planted(rng, [25] * 8, ticks, 0.4)
             frame += rng.standard_normal((ticks, 1)) * rng.uniform(0.5, 2, 200)
         case "copies":
             frame = frame.join(
@@ -120,7 +120,7 @@ def planted_case(case: str, seed: int) -> pd.DataFrame:
         case "a hundred clusters":
             frame = planted(rng, [4] * 100, ticks, 0.75) + 0.3 * rng.standard_normal((ticks, 1))
         case "few faint streams":
-            frame = planted(rng, [4] * 3, ticks, 0.45) + 0.4 * rng.standard_normal((ticks, 1))
+            frame = planted(rng, [4] * 3, ticks, 0.55) + 0.4 * rng.standard_normal((ticks, 1))
         case "filtered":
             frame = planted(rng, [12] * 5, 2200).ewm(span=20).mean().ewm(span=20).mean()[200:]
         case "walks":

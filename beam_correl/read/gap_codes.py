@@ -8,7 +8,9 @@ import numpy as np
 from beam_correl.core import Batch, Block, Floats, quoted
 from beam_correl.read.numbers import parse_number
 
-_CODE = re.compile(r"\s*(-?9{3,}([.,](9+0*|0+))?|-99[.,]9+0*|-32768|-7999|-6999)\s*")
+_NINES = r"-?9{3,}([.,](9+0*|0+))?|-99[.,]9+0*"
+_VAST = r"-?(1([.,]0+)?|9[.,]9\d*|3[.,]40\d*)[eE]\+?0?(20|3\d)"  # such as netCDF's 9.96921e36
+_CODE = re.compile(rf"\s*({_NINES}|{_VAST}|-32768|-7999|-6999)\s*")
 
 
 def codes_among(columns: Iterable[Sequence[str]], mark: str) -> tuple[float, ...]:

@@ -336,7 +336,7 @@ def test_names_may_look_like_quantities(save, names):
     assert_same(read(save(melt(wide).rename(columns={"stream": "level"}).to_csv(index=False))), wide)
 
 
-@pytest.mark.parametrize("gap", ["unavailable", "<0.5", ": c", "-9999", "-999.9"])
+@pytest.mark.parametrize("gap", ["unavailable", "<0.5", ": c", "-9999", "-999.9", "9.96921e+36", "-1e30"])
 def test_usual_words_and_codes_are_gaps(save, gap):
     assert_same(read(save(LEVELS.to_csv(na_rep=gap))), LEVELS)
 
