@@ -60,7 +60,7 @@ case ${1:-} in
         # No line end is printed: on Windows its carriage return would stay in the path.
         rates=$("$programs/python" -c 'import currency_converter as c; print(c.CURRENCY_FILE, end="")')
         exec "$programs/beam-correl" cluster "$rates" \
-            --horizon 252 --segment 21 --transform log-return --output demo-output --overwrite
+            --horizon 252 --segment 21 --output demo-output --overwrite
         ;;
     cluster | show | report | inspect | index | query | records | -h | --help | --version)
         exec "$programs/beam-correl" "$@"

@@ -21,7 +21,7 @@ _SMALL_CELLS = 2**14
 _SEGMENTS_PER_WINDOW = 16  # their CCRs, even dense and with gaps, make an element of under 32 MB
 
 # The group, the fields of a Place, and which of how many pieces of the segment.
-_Piece = tuple[str | None, tuple[int, int, int, bool], int, int]
+_Piece = tuple[str | None, tuple[int, int, int, bool, bool], int, int]
 _Key = tuple[str | None, int, bool]  # the group, which piece, and whether its segment is small
 _Accumulators = dict[_Piece, tuple[Ccr, ...]]
 
@@ -129,7 +129,7 @@ def _pieces(element: tuple[str | None, Segment], per_horizon: int) -> Iterator[t
     place, blocks = segment.place, segment.blocks()
     is_dense = dense_is_cheaper(len(segment.block.streams), len(blocks[0]), per_horizon)
     pieces = [blocks] if is_dense else [[block] for block in blocks]
-    fields = place.sequence, place.number, place.as_of, place.is_provisional
+    fields = place.sequence, place.number, place.as_of, place.is_provisional, place.has_changes
     return (((group, fields, index, len(pieces)), piece) for index, piece in enumerate(pieces))
 
 

@@ -14,7 +14,7 @@ from beam_correl.core import Batch, Block, InputError, LiveOptions, Options, Sna
 from beam_correl.dataflow.arrivals import Arrival, rejection
 from beam_correl.ticks.front import FOR_EVER, NEVER
 from beam_correl.ticks.order import stable_order
-from beam_correl.ticks.segmenter import Place, Segment, Segmenter, SegmenterState, require_clock
+from beam_correl.ticks.segmenter import Segment, Segmenter, SegmenterState, require_clock
 from beam_correl.ticks.sequencer import CROWDED_VALUES, Rejected, Sequencer, SequencerState, as_rejected
 
 
@@ -158,4 +158,5 @@ class LiveGroup:
             yield self._name, segment
         if segment and not is_last:  # a preview without ticks makes the newest window the `latest` table
             nothing = Block(np.empty(0, np.int64), (), np.empty((0, 0)), segment.block.clock)
-            yield self._name, Segment(Place(segment.place.sequence + 1, 0, 0, is_provisional=True), nothing)
+            place = replace(segment.place, sequence=segment.place.sequence + 1, is_provisional=True)
+            yield self._name, Segment(place, nothing)

@@ -92,14 +92,14 @@ class SketchingModel(CorrelModel):
     def step(self, item: SegmentCcr) -> list[WindowResult]:
         is_wanted, results = self._album.wants(self.windows), super().step(item)
         if item.place.is_provisional:
-            return [self._sketched(result) for result in results]
+            return [self._sketched(result, item) for result in results]
         if results and is_wanted:
-            self._album = self._album.added(self._sketched(results[0]).sketch)
+            self._album = self._album.added(self._sketched(results[0], item).sketch)
         return results
 
     def preview(self, item: SegmentCcr) -> list[WindowResult]:
         results = super().preview(item)  # it takes a step of its own if the item has ticks
-        return results if item.ccr else [self._sketched(result) for result in results]
+        return results if item.ccr else [self._sketched(result, item) for result in results]
 
     def snapshot(self) -> Snapshot:
         snapshot = super().snapshot()
@@ -109,8 +109,8 @@ class SketchingModel(CorrelModel):
         super().restore(snapshot)
         self._album = self._album.restored(snapshot.parts)
 
-    def _sketched(self, result: WindowResult) -> SketchedResult:
-        ccrs, accumulate = list(self.ring.segments.values()), self.options.transform in ("diff", "log-return")
+    def _sketched(self, result: WindowResult, item: SegmentCcr) -> SketchedResult:
+        ccrs, accumulate = list(self.ring.segments.values()), item.place.has_changes
         return SketchedResult(**vars(result), sketch=sketch_window(self.window, ccrs, result, accumulate))
 
 

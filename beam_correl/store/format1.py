@@ -75,7 +75,7 @@ def build(name: str, arguments: list[Any], fields: dict[str, Any]) -> Any:
         case "model_head":
             fields["monitor"] = schema.build("monitor", [], {"watch": fields.pop("watch")})
         case "segmenter" | "index_segmenter":  # it had begun, so nothing is kept back to choose from
-            choices = schema.build("choices", [], {"usual": "none"})
+            choices = schema.build("choices", [], {"usual": "none", "finds_counters": False})
             fields["preparer"] = schema.build("preparer", [choices, fields.pop("previous")], {})
         case "group_progress" if "cutter" in fields:
             fields["segmenter"] = fields.pop("cutter")

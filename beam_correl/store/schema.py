@@ -28,9 +28,9 @@ KINDS = {
         "resampler clock sequence number waiting early preparer starts",
     ),
     "preparer": ("ticks.preparer:Preparer", "choices previous profile"),
-    "choices": ("ticks.choices:Choices", "usual streams codes periods trial"),
+    "choices": ("ticks.choices:Choices", "usual streams codes periods trial finds_counters"),
     "season_profile": ("ticks.season:SeasonProfile", "origin streams means counts"),
-    "place": ("ticks.segmenter:Place", "sequence number as_of is_provisional"),
+    "place": ("ticks.segmenter:Place", "sequence number as_of is_provisional has_changes"),
     "segment": ("ticks.segmenter:Segment", "place block"),
     "group_progress": ("ticks.feed:GroupProgress", "segmenter history"),
     # CCRs

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from functools import cached_property
 
 import numpy as np
 
@@ -45,6 +46,11 @@ class Choices:
     codes: Ints = field(default_factory=lambda: np.empty(0, np.int8))
     periods: Floats = field(default_factory=lambda: np.empty(0))  # see `sampling_periods`
     trial: Block | None = None  # the raw values of the streams whose choice is not final
+    finds_counters: bool = True  # a job that began before there was `auto` leaves them as they are
+
+    @cached_property
+    def are_mostly_changes(self) -> bool:
+        return 2 * int(np.count_nonzero((self.codes == DIFF) | (self.codes == LOG_RETURN))) > len(self.codes)
 
     def of(self, streams: Names) -> tuple[Ints, Floats]:
         """The codes and the periods of these streams."""
@@ -93,11 +99,14 @@ class Choices:
         all_codes[is_judged], all_periods[is_judged] = codes, periods
         has_voted = self.usual is not None or len(seen) >= diagnosis.FEWEST_VALUES
         usual_now = self.usual or (usual if has_voted else None)
-        return Choices(usual_now, streams, all_codes, all_periods, trial if trial.streams else None)
+        return Choices(
+            usual_now, streams, all_codes, all_periods, trial if trial.streams else None, self.finds_counters
+        )
 
     def _resolved(self, codes: Ints, seen: Block) -> tuple[Ints, str]:
         """`codes` with a choice in place of each AUTO, and the group's usual transform."""
         is_counter, may_be_counter = diagnosis.find_counters(seen, among_counters=RATE in self.codes)
+        is_counter &= self.finds_counters
         usual = self.usual or diagnosis.group_transform(seen, (codes == AUTO) & ~is_counter)
         found = np.where(is_counter, RATE, TRANSFORMS.index(usual)).astype(np.int8)
         if usual == "log-return":

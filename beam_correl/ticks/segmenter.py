@@ -1,7 +1,7 @@
 """Number one group's ticks, and cut them into segments."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -41,6 +41,7 @@ class Place:
     number: int  # counts from the first tick or, for durations, as `Length.number` does
     as_of: int  # when it closed: its last tick or, for durations, the end of its stretch of time
     is_provisional: bool = False
+    has_changes: bool = False  # most of its streams were turned into differences or log-returns
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,11 +178,11 @@ class Segmenter(BaseSegmenter):
         if state.clock is None or state.early:
             return None
         blocks = self._unprepared()
-        (block,) = self._prepared([self._joined(blocks)], replace(state.preparer))
-        as_of = int(block.times[-1]) if blocks else 0
+        as_of = int(blocks[-1].times[-1]) if blocks else 0
         if blocks and (bucket := self._options.bucket):
             as_of = bucket.start(bucket.number(as_of) + 1)
-        return Segment(Place(state.sequence, state.number or 0, as_of, is_provisional=True), block)
+        place = Place(state.sequence, state.number or 0, as_of, is_provisional=True)
+        return self._prepared([place], [self._joined(blocks)], replace(state.preparer))[0]
 
     def _unprepared(self) -> list[Block]:
         state = self._state
@@ -238,7 +239,7 @@ class Segmenter(BaseSegmenter):
             state.starts = (*state.starts, *block.times[:1].tolist())[-self._options.segments_per_horizon :]
             if not self._is_too_early():
                 places, raw, state.early, state.waiting = state.early, state.waiting, (), []
-                yield from map(Segment, places, self._prepared(raw, state.preparer))
+                yield from self._prepared(places, raw, state.preparer)
 
     def _is_too_early(self) -> bool:
         """Whether to see more before choosing transforms. It delays nothing, as no window is due yet."""
@@ -255,9 +256,12 @@ class Segmenter(BaseSegmenter):
         nothing = Block(np.empty(0, np.int64), (), np.empty((0, 0)), self._state.clock or Clock.TICKS)
         return concatenate(raw) if raw else nothing
 
-    def _prepared(self, raw: list[Block], preparer: Preparer) -> list[Block]:
+    def _prepared(self, places: Sequence[Place], raw: list[Block], preparer: Preparer) -> list[Segment]:
         blocks, sigmas = preparer.prepare(raw, self._options), self._options.clip
-        return [clipped(block, sigmas) if sigmas and len(block) else block for block in blocks]
+        blocks = [clipped(block, sigmas) if sigmas and len(block) else block for block in blocks]
+        if preparer.choices.are_mostly_changes:
+            places = [replace(place, has_changes=True) for place in places]
+        return list(map(Segment, places, blocks))
 
     def _refuse_mostly_empty_segments(self, times: Ints) -> None:
         """A segment far shorter than the spacing of ticks would repeat each window thousands of times."""

@@ -50,11 +50,13 @@ def test_the_page_holds_the_tables(command, tmp_path, ticks):
 
 
 @pytest.mark.parametrize("sizes", [[3, 3], [100, 50, 30]], ids=["dense", "factor"])
-@pytest.mark.parametrize("transform", ["none", "diff"])
+@pytest.mark.parametrize("transform", ["none", "diff", "auto"])
 def test_curves_and_correlations_are_the_streams_own(command, tmp_path, sizes, transform):
     frame = planted(sizes, 400) * 50 + 1e6
+    if transform == "auto":  # walks on both sides of zero are differenced
+        frame = (frame - 1e6).cumsum() - (frame - 1e6).cumsum()[:100].mean()
     run(command, frame, tmp_path / "out", "--transform", transform, horizon=192, segment=32)
-    group, series = only_group(tmp_path / "out"), frame.diff() if transform == "diff" else frame
+    group, series = only_group(tmp_path / "out"), frame if transform == "none" else frame.diff()
     assert len(group["sketches"]) > 5
     for window, one in zip(group["choices"], group["sketches"], strict=True):
         names = [group["names"][stream] for stream in one["streams"]]
@@ -66,7 +68,7 @@ def test_curves_and_correlations_are_the_streams_own(command, tmp_path, sizes, t
         assert len(ends) > 80
         runs = ends.searchsorted(values.index)
         points = values.groupby(runs).mean()
-        if transform == "diff":
+        if transform != "none":
             points = (values - values.mean()).groupby(runs).sum().cumsum()
         expected = ((points - points.mean()) / points.std(ddof=0)).to_numpy().T
         np.testing.assert_allclose(one["curves"].reshape(len(names), -1) / 25, expected, atol=0.021)

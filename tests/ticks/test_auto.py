@@ -10,7 +10,7 @@ import pytest
 import beam_correl
 from beam_correl.core import Block, Clock, IndexOptions, Options, concatenate
 from beam_correl.ondemand.segmenter import IndexSegmenter
-from beam_correl.store import codec
+from beam_correl.store import codec, format1
 from beam_correl.ticks.segmenter import Segmenter
 from tests.formats import jobs
 from tests.reference import (
@@ -228,3 +228,10 @@ def test_a_resumed_job_keeps_the_options_that_it_is_not_given(command, tmp_path)
     assert_correlations(
         beam_correl.index(frame, tmp_path / "store", resume=True).query(100).assignments, frame
     )
+
+
+def test_a_job_that_format_1_began_keeps_its_counters_as_they_are():
+    counters = (10 + NOISE).cumsum()
+    state = format1.build("core.series.segmenter:SegmenterState", [], {"previous": None, "sequence": 5})
+    segments = list(Segmenter(Options(horizon=120), state).push(jobs.block(counters)))
+    np.testing.assert_array_equal(concatenate([one.block for one in segments]).values, counters.to_numpy().T)

@@ -2,7 +2,7 @@
 
 const CURVES = {
   none: "standardised values",
-  auto: "standardised values, or their changes if it was transformed",
+  auto: "standardised values or rates, or its path without the trend if it drifts",
   rate: "standardised rates",
   diff: "path over the window, standardised and with its trend removed",
 };
