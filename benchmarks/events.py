@@ -134,13 +134,21 @@ def broken(data: Path) -> None:
 
 
 def history(data: Path) -> None:
+    """Where two famous days rank among the events of their four years, however the segments happen to fall."""
     rates = pd.read_csv(currency_converter.CURRENCY_FILE, index_col=0, parse_dates=True).sort_index()
-    for prices in rates["2012":"2016"].dropna(axis=1, how="all"), load(data, "sp500")[0]:
-        events = later_events(prices, **DAYS | {"transform": "log-return"}).sort_values(
-            "score", ascending=False
-        )
-        print(events.kind.value_counts().to_dict())
-        print(events[["kind", "cluster", "stream", "score", "onset"]].head().to_string(index=False))
+    shocks = [
+        (rates.dropna(axis=1, how="all"), pd.Timestamp("2015-01-15"), "stream == 'CHF'"),
+        (load(data, "sp500")[0], pd.Timestamp("2015-08-24"), "kind == 'shifted'"),
+    ]
+    print_row("day", "ticks left out at the start", "events in four years", "its rank", "its score")
+    for prices, day, which in shocks:
+        for skipped in 0, 5, 10, 15:
+            events = later_events(prices[skipped:], horizon=252, segment=21)
+            events = events.assign(days=(events.window_end - day).dt.days).query("-730 <= days <= 730")
+            events = events.sort_values("score", ascending=False, ignore_index=True)
+            found = events.query(f"{which} and 0 <= days <= 31")
+            figures = (found.index[0] + 1, f"{found.score.iloc[0]:.1f}") if len(found) else ("missed", "")
+            print_row(day.date(), skipped, len(events), *figures)
 
 
 def plain_z(frame: pd.DataFrame, ends: pd.Index) -> pd.DataFrame:

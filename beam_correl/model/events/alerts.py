@@ -54,7 +54,7 @@ class Watch:
     missed: Floats = field(
         default_factory=lambda: np.zeros(0)
     )  # ticks, in consecutive segments without a value
-    tails: tuple[Tail, Tail] = (Tail(), Tail())  # of the two ways to measure a jolt
+    tails: tuple[Tail, ...] = (Tail(),) * 3  # of the two ways to measure a jolt, and of falls
     gone: dict[str, int] = field(
         default_factory=dict
     )  # silent streams that have left the window, and since when
@@ -177,7 +177,7 @@ class _Look:
             self._run,
             _HABIT_MEMORY * watch.habits + seen,
             self._missed,
-            (watch.tails[0].learned(self._jolts), watch.tails[1].learned(self._leaps)),
+            tuple(map(Tail.learned, watch.tails, (self._jolts, self._leaps, self._errors[_FALL]))),
             watch.gone,
             watch.turn + 1,
         )
@@ -220,7 +220,7 @@ class _Look:
     def _find_jolted(self, hindsight: Hindsight) -> None:
         """Streams that vary far more than usual, and than the rest of their cluster does: an outage or a jump."""
         tails, clusters = self._watch.tails, self._newest.clusters
-        needed = [tail.reached_with(_JOLT_CHANCE / max(1, len(clusters))) for tail in tails]
+        needed = [tail.reached_with(_JOLT_CHANCE / max(1, len(clusters))) for tail in tails[:2]]
         is_jolted = (self._jolts > needed[0]) | (self._leaps > needed[1])
         if not np.count_nonzero(is_jolted):
             return
@@ -279,7 +279,8 @@ class _Look:
             has_fallen &= self._alert[streams] == Alert.NONE
         if has_fallen.any():
             onsets = hindsight.falls(streams[has_fallen])[1]
-            self._raise(Alert.DETACHED, streams[has_fallen], errors[has_fallen].tolist(), onsets)
+            scores = list(map(self._watch.tails[2].errors, errors[has_fallen].tolist()))
+            self._raise(Alert.DETACHED, streams[has_fallen], scores, onsets)
 
     def _roughening(self, streams: Ints) -> Floats:
         """The standard errors by which a smooth stream has turned to plain noise; 0 if it has not.
