@@ -30,9 +30,10 @@ def codes_among(columns: Iterable[Sequence[str]], mark: str) -> tuple[float, ...
 
 
 def suspected_code(batch: Batch) -> str | None:
-    """A note, if the lowest value looks like a code that the first rows did not show."""
+    """A note, if the lowest value looks like a code that was not taken for one."""
     least = float(np.fmin.reduce(batch.values, axis=None, initial=0))
-    if least > -99 or not _CODE.fullmatch(text := f"{least:.7g}"):
+    text = f"{least:.7g}"
+    if least > -99 or not (_CODE.fullmatch(text) or least % 100 == 0):
         return None
     where = int(np.argmax(batch.values == least))
     stream = where // len(batch) if isinstance(batch, Block) else batch.codes[where]

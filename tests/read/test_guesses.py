@@ -347,6 +347,7 @@ def test_a_code_is_a_value_where_it_fits_or_is_wanted(save):
     assert "Read -9999 as a gap" in notes(path)
     assert_same(read(path, missing=""), LEVELS.fillna(-9999))
     assert "--missing -9999" in notes(LEVELS.fillna(-9999))
+    assert "--missing -200" in notes(save(LEVELS.to_csv(na_rep="-200")))
 
 
 @pytest.mark.parametrize("mark", [".", ","])
