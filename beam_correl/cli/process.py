@@ -20,10 +20,8 @@ _is_owned = False
 def owning_the_process() -> Iterator[None]:
     global _is_owned
     _is_owned = True
-    for library in (
-        "OPENBLAS_NUM_THREADS",
-        "MKL_NUM_THREADS",
-    ):  # their threads spin as they wait, starving ours
+    # These libraries' threads spin as they wait, starving ours.
+    for library in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(library, "1")
     for stream in sys.stdout, sys.stderr:  # a Windows pipe cannot hold every name
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

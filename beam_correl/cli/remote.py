@@ -182,9 +182,8 @@ def _summarise(arguments: Namespace, output: OutputFolder, options: Options) -> 
     print(
         printable(f"Wrote {counted(windows, 'window')} and {counted(events, 'event')} to {arguments.output}")
     )
-    write_run_report(
-        arguments, Outcome(options), []
-    )  # with no results in hand, this only records the options
+    # With no results in hand, this only records the options.
+    write_run_report(arguments, Outcome(options), [])
     if not windows:
         print(f"The input does not fill one horizon of {options.horizon}, so there are no clusters.")
         return

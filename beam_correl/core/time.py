@@ -151,9 +151,8 @@ class Length:
         counts = [count for count in range(1, min(units, 10_000) + 1) if units % count == 0]
         count = min(counts, key=lambda count: (abs(Fraction(1, count) - Fraction(1, parts)), -count))
         size = self.size // count
-        calendar = (
-            grain.calendar if grain and DAY % grain.size else self.calendar
-        )  # so that buckets fit in it
+        # Buckets must fit in the segment.
+        calendar = grain.calendar if grain and DAY % grain.size else self.calendar
         return Length(size, self.is_duration, "" if calendar == "w" and size % _WEEK else calendar)
 
     def __str__(self) -> str:

@@ -300,9 +300,8 @@ class Files(LiveSource):
             for group, batch in self._archives[lane]:
                 delivery.batches.append((group, batch))
                 bookmark.offset, size = bookmark.offset + 1, size + batch.values.nbytes
-                if (
-                    size >= POLL_BYTES and group is None
-                ):  # groups come in turn, so they cannot be paced by time
+                # Groups come in turn, so they cannot be paced by time.
+                if size >= POLL_BYTES and group is None:
                     return delivery, size
         except InputError as error:
             if failed_stamp != stamp:  # it may be half written

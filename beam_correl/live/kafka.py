@@ -29,10 +29,8 @@ EVENT_FORMAT = 1
 LATEST = ("latest", "largest", "end")  # as librdkafka spells auto.offset.reset
 
 _SECRET = re.compile(r"password|secret|passphrase|jaas|token|key\.pem|oauthbearer|username")
-_CHECK_SECONDS, _QUIET_CHECK_SECONDS = (
-    0.2,
-    1.0,
-)  # between looks at the topic, while messages come and while none do
+_CHECK_SECONDS = 0.2  # between looks at the topic, while messages come
+_QUIET_CHECK_SECONDS = 1.0  # and while none do
 _RECOVERY_SECONDS = 5.0  # after an outage, for producers to send what they kept back
 _REPEAT_SECONDS = 30.0
 _MOST_MESSAGES = 50_000

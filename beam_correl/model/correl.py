@@ -45,9 +45,8 @@ class CorrelModel:
     def step(self, item: SegmentCcr) -> list[WindowResult]:
         place, options, head = item.place, self.options, self._head
         first = place.number if head.first_segment is None else head.first_segment
-        if not self._is_complete(
-            item
-        ):  # it joins a whole horizon, in place of pushing the oldest segment out
+        # An incomplete segment joins a whole horizon, in place of pushing the oldest segment out.
+        if not self._is_complete(item):
             self.ring = Ring(self._size + 1, self.ring.segments, self.ring.columns)
         self.ring.advance(place.number, item.ccr)
         missing = self.ring.size - (place.number - first + 1)

@@ -204,9 +204,8 @@ class Columns:
         """The columns of a year, a month and so on, as far as they go."""
         runs = ([*takewhile(bool, map(self._part, parts))] for parts, _ in CALENDARS)
         run = max((list(filter(None, run)) for run in runs), key=lambda run: (len(run) > 2, len(run) > 1))
-        return run + ["mm"] * (
-            len(run) == 4 and "mm" in self.kinds and "mm" not in run
-        )  # as in YY MM DD hh mm
+        # In YY MM DD hh mm, the last is the minute.
+        return run + ["mm"] * (len(run) == 4 and "mm" in self.kinds and "mm" not in run)
 
     def _with_zone(self, times: list[str]) -> tuple[str, ...]:
         """With a column such as tz, if it completes times of day that lack a zone."""

@@ -160,9 +160,8 @@ class MessageReader:
                 self.adopt(self._sniffed(table, dialect))
             parsed.batches += list(self._batches(Chunk(table, lambda _: _WHERE, problems.setdefault)))
         except (InputError, pa.ArrowException, OverflowError) as error:
-            if wait and isinstance(
-                error, DoubtError
-            ):  # the recipe lacks what these need: sniff them, and more
+            # The recipe lacks what these need: sniff them, and more.
+            if wait and isinstance(error, DoubtError):
                 self._decoder = None
                 raise
             problems = dict.fromkeys(range(len(texts)), str(error).removeprefix(f"{_WHERE}: "))

@@ -91,9 +91,8 @@ class Sniffer:
         self._codes: set[float] = set()
         self._layouts: dict[frozenset[str], Layout] = {}
         self.times = TimeForm.given(options)
-        self._orders: set[str | None] = (
-            set()
-        )  # of day and month, that tables have shown; None if one showed none
+        # The orders of day and month that tables have shown; None if one showed none.
+        self._orders: set[str | None] = set()
 
     @property
     def goes_on(self) -> bool:

@@ -367,9 +367,8 @@ def _may_have_wrapped(texts: pa.Array) -> bool:
 
 
 def _strptime(text: str, time_format: str, year_start: int | None = None) -> Moment | None:
-    if re.search("%[UVW]", time_format) and not re.search(
-        "%[aAuwd]", time_format
-    ):  # strptime would ignore the week
+    # Without a day of the week, strptime would ignore the week.
+    if re.search("%[UVW]", time_format) and not re.search("%[aAuwd]", time_format):
         text, time_format = f"{text.strip()} 1", f"{time_format} %u"
     if not re.search("%[YyGcx]", time_format):
         text, time_format = f"1900 {text.strip()}", f"%Y {time_format}"

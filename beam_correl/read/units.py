@@ -55,9 +55,8 @@ _KNOWN: dict[str, tuple[str, float]] = {
     **{"hPa": ("Pa", 100), "cm": ("m", 0.01)},
 }
 _SUFFIXED = re.compile(r"([-+−]?[$€£¥]?[\d.,]*\d)( ?)([^\d\s.,:()+-]\S{0,11}|\([a-z]{1,3}\))")
-_FLAG = re.compile(
-    r"[bcdefnprsuz]{1,3}|\([a-z]{1,3}\)|\*+"
-)  # provisional, estimated, a break in the series, ...
+# Provisional, estimated, a break in the series, ...
+_FLAG = re.compile(r"[bcdefnprsuz]{1,3}|\([a-z]{1,3}\)|\*+")
 
 
 def split_suffix(text: str) -> tuple[str, str] | None:

@@ -49,9 +49,8 @@ def set_aside(root: Folder) -> None:
 
 def _move(source: Folder, target: Folder) -> None:
     for folder, names in _files(source).items():
-        for name in sorted(
-            names, key=lambda name: name == HEAD
-        ):  # the head comes after the parts that it names
+        # The head comes after the parts that it names.
+        for name in sorted(names, key=lambda name: name == HEAD):
             (source / folder).move(name, target / folder)
 
 

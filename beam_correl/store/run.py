@@ -50,9 +50,8 @@ class Run:
             _require_same_settings(self.checkpoint.settings, settings)
             output.file_counts.update(self.checkpoint.progress.get("files", {}))
         self._is_replacing = not self.checkpoint and output.product.is_in(output.root)
-        is_aside = (
-            self._is_replacing and output.holds_windows()
-        )  # a store has none: saving its head replaces it
+        # A store holds no windows: saving its head replaces it.
+        is_aside = self._is_replacing and output.holds_windows()
         self.output = OutputFolder(output.root / NEW) if is_aside else output
         self.before_changes: Callable[[], None] = lambda: None
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="beam-correl-write")

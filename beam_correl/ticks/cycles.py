@@ -90,9 +90,8 @@ def _period(slots: Ints, values: Floats) -> float | None:
         return None
     first = int(np.argmax(is_peak & (correlation > 0.85 * correlation[is_peak].max())))
     lag, cycles = first + int(correlation[first : first * 3 // 2].argmax()), 1
-    while 2 * lag + (slack := max(1, lag // cycles // 4)) < len(
-        correlation
-    ):  # a later peak gives it more exactly
+    # A later peak gives the period more exactly.
+    while 2 * lag + (slack := max(1, lag // cycles // 4)) < len(correlation):
         lag, cycles = (
             2 * lag - slack + int(correlation[2 * lag - slack : 2 * lag + slack + 1].argmax()),
             2 * cycles,

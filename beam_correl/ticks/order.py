@@ -121,9 +121,8 @@ def _copies(cells: Ints, values: Floats, files: Ints) -> Flags:
     order = np.lexsort((files, values, cells))
     is_new = np.append(True, (np.diff(cells[order]) != 0) | (np.diff(values[order]) != 0))
     starts = np.flatnonzero(is_new | np.append(True, np.diff(files[order]) != 0))
-    occurrence = np.arange(len(cells)) - np.repeat(
-        starts, np.diff(starts, append=len(cells))
-    )  # within its file
+    # Each repeat is numbered within its file.
+    occurrence = np.arange(len(cells)) - np.repeat(starts, np.diff(starts, append=len(cells)))
     keys = is_new.cumsum() * (occurrence.max() + 1) + occurrence
     by_key = np.argsort(keys, kind="stable")
     is_copy[order[by_key[:-1]]] = np.diff(keys[by_key]) == 0

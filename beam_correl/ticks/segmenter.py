@@ -214,9 +214,8 @@ class Segmenter(BaseSegmenter):
         ):
             waiting[-2:] = [concatenate(waiting[-2:])]  # live ticks come one by one; keep the list short
         values = sum(block.values.size for block in self._state.open_blocks)
-        if (
-            values > MAX_SEGMENT_VALUES // 20 and not self._length.is_duration
-        ):  # refuse before memory runs out
+        # Refuse before memory runs out.
+        if values > MAX_SEGMENT_VALUES // 20 and not self._length.is_duration:
             values = values * self._length.size // sum(map(len, self._state.open_blocks))
         if values > MAX_SEGMENT_VALUES:
             raise InputError(

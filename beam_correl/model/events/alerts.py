@@ -51,13 +51,11 @@ class Watch:
     # Of low `recent`s: their summed errors, and their number.
     run: Floats = field(default_factory=lambda: np.zeros((2, 0)))
     habits: Floats = field(default_factory=lambda: np.zeros((4, 0)))
-    missed: Floats = field(
-        default_factory=lambda: np.zeros(0)
-    )  # ticks, in consecutive segments without a value
+    # Ticks, in consecutive segments without a value.
+    missed: Floats = field(default_factory=lambda: np.zeros(0))
     tails: tuple[Tail, ...] = (Tail(),) * 3  # of the two ways to measure a jolt, and of falls
-    gone: dict[str, int] = field(
-        default_factory=dict
-    )  # silent streams that have left the window, and since when
+    # Silent streams that have left the window, and since when.
+    gone: dict[str, int] = field(default_factory=dict)
     turn: int = 0  # segments seen
 
     def onto(self, streams: Names) -> "Watch":

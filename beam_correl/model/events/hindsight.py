@@ -22,10 +22,8 @@ _STRETCHES = 12  # show how widely a correlation swings by itself
 _SWING_BY_CHANCE = 1.5  # their variance is believed as far as it is over this many times the theory's
 _RESTLESS = 3.0  # from this many times, it is all there is to go by
 _OUTRIGHT = 2.5  # a switch scores at most this many times the new cluster's lead since then
-_KEPT_STEPS, _KEPT_MEAN = (
-    9,
-    0.5,
-)  # of 11 steps between them; the mean of that many smallest squared normals
+_KEPT_STEPS = 9  # of the 11 steps between the stretches, the smallest so many count
+_KEPT_MEAN = 0.5  # the mean of the smallest 9 of 11 squared normals
 
 
 class Hindsight:

@@ -28,9 +28,8 @@ class Newest:
         self.step_variance = realign(steps[:, 0] / (steps[:, 1] + SMALLEST), ccr.streams, streams, 0)
 
         self._members = members = ((clusters >= 0) & (self.variance > 0) & (self.count >= 3)).nonzero()[0]
-        self.recent = np.full(
-            len(streams), np.nan
-        )  # correlation with the mean of the cluster's other members
+        # Correlation with the mean of the cluster's other members.
+        self.recent = np.full(len(streams), np.nan)
         self.grouping: Grouping | None = None
         if len(members):
             source = members if len(ccr.streams) == len(streams) else positions(streams, ccr.streams)[members]
