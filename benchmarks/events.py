@@ -169,7 +169,7 @@ def incidents(data: Path) -> None:
         frame = pd.read_parquet(data / "incidents" / f"{machine}.parquet").drop(
             columns="time", errors="ignore"
         )
-        result = beam_correl.cluster(frame, **MINUTES)
+        result = beam_correl.cluster(frame, horizon=720, segment=60)
         surprise = result.assignments.pivot(index="window_end", columns="stream", values="surprise")
         ends = surprise.index
         during = np.array(

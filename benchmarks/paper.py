@@ -232,9 +232,8 @@ def print_table(panel: Panel) -> None:
 
 def plot(panels: list[Panel], path: Path) -> None:
     figure = Figure((3 + 4 * len(panels), 3.2), dpi=80, layout="constrained")
-    row_of_axes = figure.subplots(1, len(panels), squeeze=False, sharey=all(p.shares_scale for p in panels))[
-        0
-    ]
+    shares_scale = all(panel.shares_scale for panel in panels)
+    (row_of_axes,) = figure.subplots(1, len(panels), squeeze=False, sharey=shares_scale)
     for axes, panel in zip(row_of_axes, panels, strict=True):
         for name, row in panel.table.iterrows():
             width = 2.5 if str(name).startswith(OURS) else 1.2

@@ -118,13 +118,15 @@ def planted_case(case: str, seed: int) -> pd.DataFrame:
         case "a few among many":
             frame = beside(planted(rng, [4, 4], ticks, 0.8), rng.standard_normal((ticks, 400)))
         case "a hundred clusters":
-            frame = planted(rng, [4] * 100, ticks, 0.75) + 0.3 * rng.standard_normal((ticks, 1))
+            frame = planted(rng, [10] * 100, ticks, 0.75) + 0.35 * rng.standard_normal((ticks, 1))
         case "few faint streams":
             frame = planted(rng, [4] * 3, ticks, 0.55) + 0.4 * rng.standard_normal((ticks, 1))
         case "filtered":
             frame = planted(rng, [12] * 5, 2200).ewm(span=20).mean().ewm(span=20).mean()[200:]
         case "walks":
             frame = pd.DataFrame(walks_among_noise(rng)[:ticks]).add_prefix("0_")
+        case "restless noise":
+            frame = planted(rng, [60], ticks, 0) * np.exp(1.5 * rng.standard_normal((ticks, 1)))
         case "outliers":
             frame = planted(rng, [12] * 3, ticks, 0.9).join(
                 pd.DataFrame(rng.standard_normal((ticks, 3))).add_prefix("x_")
@@ -141,24 +143,26 @@ SHAPES = [
     "few faint streams",
     "filtered",
     "walks",
+    "restless noise",
     "outliers",
 ]
 
 
-def planted_index(case: str) -> float:
-    indices = []
+def planted_outcome(case: str) -> str:
+    """The mean index and the mean k."""
+    figures = []
     for seed in range(3):
         frame = planted_case(case, seed)
         truth = pd.Series({name: name.partition("_")[0] for name in frame if name[0] != "x"})
         options = DAYS | ({"horizon": 2000, "segment": 200} if case == "filtered" else {})
         windows = windows_of(beam_correl.cluster(frame, **options).assignments)
-        indices += [agreement(window, truth) for window in windows]
-    return float(np.mean(indices))
+        figures += [(agreement(window, truth), window.nunique()) for window in windows]
+    return "{:.2f} (k {:.1f})".format(*np.mean(figures, axis=0))
 
 
 def faults(_: Path) -> None:
     for case in FAULTS:
-        print_row(case, f"{planted_index(case):.3f}")
+        print_row(case, planted_outcome(case))
 
 
 SWITCHED_OFF = {
@@ -180,14 +184,14 @@ SWITCHED_OFF = {
 
 
 def parts(data: Path) -> None:
-    print_row("switched off", "labelled sets", "planted cases that get worse")
-    usual: dict[str, float] = {}
+    print_row("switched off", "labelled sets", "planted cases that change")
+    usual: dict[str, str] = {}
     for part, changes in SWITCHED_OFF.items():
         with mock.patch.multiple(constants, **changes):
             real = np.mean([from_each_start(data, name, ours, starts=2)[:, 0] for name in SETS])
-            found = {case: planted_index(case) for case in FAULTS + SHAPES}
-        worse = [f"{case} {index:.2f}" for case, index in found.items() if index < usual.get(case, 2) - 0.02]
-        print_row(part, f"{real:.3f}", ", ".join(worse))
+            found = {case: planted_outcome(case) for case in FAULTS + SHAPES}
+        changed = [f"{case} {outcome}" for case, outcome in found.items() if outcome != usual.get(case)]
+        print_row(part, f"{real:.3f}", ", ".join(changed))
         usual = usual or found
 
 

@@ -133,7 +133,7 @@ def test_a_restored_job_loses_and_doubles_no_window(flink, kafka, command, tmp_p
     second = [*job, *live_flags(flink, "restored"), *flags]
     restore = ["--resume", f"--savepoint_path={flink.latest_checkpoint(first)['external_path']}"]
     assert "already holds results" in command(*second, status=2)
-    assert "--transform was none" in command(*second, *restore, "--transform", "diff", status=2)
+    assert "--transform was auto" in command(*second, *restore, "--transform", "diff", status=2)
     command(*second, *restore)
     feed(810, 1205)
     identity = flink.job("restored")["jid"]
@@ -184,11 +184,8 @@ def test_groups_spread_over_workers_and_mistakes_change_nothing(flink, command, 
     command(*job, "--parallelism=2", "--max_bundle_size=500")
     assert_same_tables(read_tables(tmp_path / "out"), cluster(long, horizon=60, group_column="site"))
     identity = flink.job("groups")["jid"]
-    (fold,) = [
-        v
-        for v in flink.rest(f"/jobs/{identity}")["vertices"]
-        if "GroupReduce" in v["name"] and "Write" in v["name"]
-    ]
+    vertices = flink.rest(f"/jobs/{identity}")["vertices"]
+    (fold,) = [vertex for vertex in vertices if "{CorrelCluster, WriteTables}" in vertex["name"]]
     tasks = flink.rest(f"/jobs/{identity}/vertices/{fold['id']}")["subtasks"]
     assert [task["metrics"]["read-records"] > 0 for task in tasks] == [True, True]
 

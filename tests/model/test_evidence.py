@@ -137,6 +137,14 @@ def test_a_continuum_is_cut_into_few_clusters_that_hold_steady(absolute, monkeyp
     assert by_graph > by_k_means + 0.1
 
 
+@pytest.mark.parametrize("k", [3, 20])
+def test_a_continuum_is_cut_along_its_chains_into_a_given_number(k):
+    result = cluster(chains(0, 400), horizon=240, k=k)
+    assert result.windows.k.eq(k).all()
+    purest = result.latest.groupby("cluster").stream.agg(lambda names: names.str[:2].value_counts().max())
+    assert purest.sum() >= (60 if k == 3 else 90)
+
+
 def test_streams_on_a_border_do_not_go_to_and_fro():
     frame, extra = planted([10, 10], 1500, loading=0.8), planted([], 1500, seed=4, noise_streams=6)
     frame = frame.join(extra.add(0.3 * frame.mean(axis=1), axis=0))

@@ -12,9 +12,10 @@ from beam_correl.model.search.adjust_k import AdjustK
 from beam_correl.model.search.common_mode import damped, is_strong
 from beam_correl.model.search.graph import Graph, is_continuum
 from beam_correl.model.search.grouping import Grouping, MatrixGrouping
+from beam_correl.model.search.moves import Merges, Splits, apply
 from beam_correl.model.search.partition import Partition
 from beam_correl.model.search.penalty import Penalty
-from beam_correl.model.search.review import Review
+from beam_correl.model.search.review import Review, merged
 from beam_correl.model.search.view import View, lucky_correlation
 
 
@@ -127,8 +128,7 @@ class _Search:
         """With no clusters to keep to."""
         proposal = self._adjusted(self.start, may_use_graph=True)
         if self._is_continuum:
-            graph = Graph(proposal, self._view.worth)
-            proposal = self._communities(graph, constants.FIRST_TRIES) or proposal
+            return self._communities(Graph(proposal, self._view.worth), constants.FIRST_TRIES)
         return proposal
 
     def by_adjust_k(self, before: Partition, steps: int, may_use_graph: bool) -> Partition:
@@ -143,14 +143,22 @@ class _Search:
         if not self._is_continuum:
             return self.review.reshaped(before, self._adjusted(before, may_use_graph=False), None)
         graph = Graph(before, self._view.worth)
-        proposal = self._communities(graph, tries=1)
-        return self.review.reshaped(before, proposal, graph) if proposal else before
+        return self.review.reshaped(before, self._communities(graph, tries=1), graph)
 
-    def _communities(self, graph: Graph, tries: int) -> Partition | None:
-        """None if their number is out of bounds, which leaves the clusters to adjust_k."""
+    def _communities(self, graph: Graph, tries: int) -> Partition:
+        """With their number brought within bounds. k-means would undo their borders, so it is not run."""
         proposal = self.review.supported(self.review.told_apart(graph.communities(tries, self._seed)))
-        self._is_continuum = self.fewest <= proposal.k <= self.most
-        return proposal if self._is_continuum else None
+        while proposal.k > self.most:
+            losses = Merges.propose(proposal, self._penalty).loss.round(5)
+            proposal = merged(proposal, *divmod(int(losses.argmin()), proposal.k))
+        while proposal.k < self.fewest:
+            splits = Splits.propose(
+                proposal, self._loadings, self._penalty, 2 * constants.POWER_STEPS, constants.POLISH_ROUNDS
+            )
+            if not (widest := splits.widest()):  # only identical streams are left together
+                return self._adjusted(proposal, may_use_graph=False)
+            proposal = apply(proposal, splits, None, widest[: max(1, (self.fewest - proposal.k) // 4)], [])
+        return proposal
 
     def _adjusted(self, whole: Partition, may_use_graph: bool) -> Partition:
         """Run adjust_k, on one stream from each set of copies if there are any."""
@@ -171,7 +179,7 @@ class _Search:
             found = partition.over(self._view.vectors.subset(distinct))
             partition = copies.with_copies(found, whole, original, penalty, self.most)
         partition = self.review.supported(partition)
-        may_use_graph &= self.fewest < self.most and partition.k > 1
+        may_use_graph &= partition.k > 1
         self._is_continuum = may_use_graph and is_continuum(search.partition, self._view.worth[distinct])
         return partition
 
