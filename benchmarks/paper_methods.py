@@ -19,7 +19,13 @@ def as_table(values: np.ndarray) -> pa.Table:
 def product(values: np.ndarray, horizon: int, segment: int, k: int | None, **options) -> np.ndarray:
     """The whole job, through Beam."""
     result = beam_correl.cluster(
-        as_table(values), horizon=horizon, segment=segment, k=k, time_format="ticks", **options
+        as_table(values),
+        horizon=horizon,
+        segment=segment,
+        k=k,
+        time_format="ticks",
+        transform="none",
+        **options,
     )
     labels = result.assignments.select(["window_end", "stream", "cluster"]).to_pandas()
     return (

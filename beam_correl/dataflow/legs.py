@@ -81,7 +81,7 @@ class Legs:
         """Beam runs on a thread of its own, as it would rewrite an error or a Ctrl-C that came up inside it."""
         if (first := next(items, None)) is None:
             return []
-        leg, items = _Leg(self._models), chain([first], items)
+        leg, items = _Leg(self._models), chain(iter([first]), items)  # a list would be kept to the end
         del first
         with ThreadPoolExecutor(1, thread_name_prefix="beam-correl-leg") as thread:
             try:

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from beam_correl.core import Batch, Block, Group, InputError, Notes
+from beam_correl.core.parallel import row_chunks
 from beam_correl.read.decode import Decoder
 from beam_correl.read.files import find_files, unzipped
 from beam_correl.read.formats import reading
@@ -32,7 +33,7 @@ _AHEAD_BYTES = 32 * 2**20
 _AHEAD_BATCHES = 64
 _DEFAULTS = ReadOptions()
 # Few enough columns to be copied while they are still in the cache, and for Arrow to reuse their memory.
-_COLUMNS_AT_ONCE = 128
+_COLUMNS_AT_ONCE, _CELLS_AT_ONCE = 128, 1_000_000
 
 
 class Archive:
@@ -196,7 +197,9 @@ def _load(reader: ColumnReader, decoder: Decoder) -> Block:
     columns, times = decoder.layout.values, decoder.times(reader(decoder.layout.times))
     wanted = decoder.in_period(times)
     values = np.empty((len(columns), np.count_nonzero(wanted)))
-    stretches = [slice(first, first + _COLUMNS_AT_ONCE) for first in range(0, len(columns), _COLUMNS_AT_ONCE)]
+    stretches = row_chunks(
+        len(columns), max(len(times), _CELLS_AT_ONCE // _COLUMNS_AT_ONCE), cells=_CELLS_AT_ONCE
+    )
     with read_ahead(reader(columns[some]) for some in stretches) as chunks:
         for some, chunk in zip(stretches, chunks, strict=True):
             decoder.numbers.read(chunk.where(wanted), columns[some], out=values[some])

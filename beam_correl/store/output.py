@@ -279,7 +279,12 @@ class OutputFolder:
 def _write_parquet(
     stream: pa.NativeFile, target: pa.Schema, parts: Iterable[pa.Table], contents: WindowRows, skip: int = 0
 ) -> None:
-    options = {"use_dictionary": _DICTIONARY_COLUMNS, "write_statistics": ["as_of", "window_end"]}
+    options = {
+        "use_dictionary": _DICTIONARY_COLUMNS,
+        "write_statistics": ["as_of", "window_end"],
+        # Measured values do not shrink.
+        "compression": {one.name: "none" if one.type == pa.float64() else "snappy" for one in target},
+    }
     with pq.ParquetWriter(stream, target, **options) as writer:
         stream.write(bytes(skip))  # the footer says where the rows are, so readers never look here
         for rows in filter(len, parts):

@@ -63,6 +63,7 @@ def with_held(
             if is_due.any():
                 batch = in_order([rows.ticks(is_due), batch]) or batch
         yield group, batch
+        del batch  # so that it is gone before the one after the next is read
     for group, (rows, credible) in held.items():
         # A time that is still in doubt goes on waiting: if it is wrong, it would make all later data old.
         if len(rest := rows.ticks(rows.times <= credible)):

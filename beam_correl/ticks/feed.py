@@ -4,7 +4,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -148,8 +148,9 @@ class Feed:
             if current != [group]:
                 yield self._flush(current)
                 current = [group]
-            for some in self._slices(group, self._without_strays(group, batch)):
-                yield self._push(group, some)
+            yield from map(
+                partial(self._push, group), self._slices(group, self._without_strays(group, batch))
+            )
             del batch  # so that it is gone before the one after the next is read
         yield self._flush(current) + self.previews()
 

@@ -18,6 +18,7 @@ _MEMBERS = 16  # stand for a cluster
 _MOST_IN_COHESION = 512
 _WILD_ONE_IN = 50  # of a segment's ticks, and one more, may be wild without its correlations having shifted
 _SHORTEST_SIDE = 5  # ticks before a change, and after it
+_MOST_RUNS = 120  # into which a window is cut; an onset is found no more finely than that
 _STRETCHES = 12  # show how widely a correlation swings by itself
 _SWING_BY_CHANCE = 1.5  # their variance is believed as far as it is over this many times the theory's
 _RESTLESS = 3.0  # from this many times, it is all there is to go by
@@ -108,13 +109,15 @@ class Hindsight:
         held, count = self.window.held, rows.shape[1]
         if count < 2 * _SHORTEST_SIDE:
             return np.zeros(len(rows)), np.full(len(rows), self.window.start)
-        cuts = np.arange(_SHORTEST_SIDE, count - _SHORTEST_SIDE + 1)
-        edges = np.arange(_STRETCHES + 1) * count // _STRETCHES
+        runs = min(count, _MOST_RUNS)
+        starts = np.arange(runs + 1) * count // runs  # a cut falls only between two runs of ticks
+        cuts = np.flatnonzero((starts >= _SHORTEST_SIDE) & (starts <= count - _SHORTEST_SIDE))
+        edges = np.arange(_STRETCHES + 1) * runs // _STRETCHES
 
         def totals(terms: Floats) -> Floats:
             """Sums over every span of ticks that is wanted: before each cut, after it, each stretch, and all."""
-            sums = np.zeros((*terms.shape[:-1], count + 1), terms.dtype)
-            np.cumsum(terms, axis=-1, out=sums[..., 1:])
+            sums = np.zeros((*terms.shape[:-1], runs + 1), terms.dtype)
+            np.cumsum(np.add.reduceat(terms, starts[:-1], axis=-1), axis=-1, out=sums[..., 1:])
             before, whole = sums[..., cuts[0] : cuts[-1] + 1], sums[..., -1:]
             return np.concatenate([before, whole - before, np.diff(sums[..., edges]), whole], axis=-1)
 
@@ -147,7 +150,7 @@ class Hindsight:
         errors = (lead[:, after] - lead[:, before]) / np.sqrt(variance[before] + variance[after])
         if rising is not None and falling is not None:  # clusters that merely draw together are no switch
             errors = np.minimum(errors, _OUTRIGHT * lead[:, after] / np.sqrt(variance[after]))
-        scores, onsets = errors.max(axis=1), held.times[cuts[errors.argmax(axis=1)]]
+        scores, onsets = errors.max(axis=1), held.times[starts[cuts[errors.argmax(axis=1)]]]
         if rising is not None and falling is not None:  # it may have been nearer the new cluster all along
             throughout = lead[:, -1] / variance[-1] ** 0.5
             scores, onsets = (

@@ -40,6 +40,8 @@ MUCH_SMALLER = 4
 
 # k is reconsidered at least this often in a horizon. It cannot change much faster.
 LOOKS_PER_HORIZON = 8
+# A window of over this many values, in which a look is dear, gets half as many.
+LARGE_WINDOW = 1_000_000
 # A move must win by this share of its price, so that k does not flicker.
 WINNING_MARGIN = 0.1
 # A split that is estimated to gain this many times its price needs no trial.

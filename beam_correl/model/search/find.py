@@ -51,7 +51,9 @@ def find_clusters(
 
     if start and not (start.clusters >= 0).any():
         start = None
-    is_look = is_due(constants.LOOKS_PER_HORIZON)
+    is_large = view.window.is_in_rows and len(view.streams) * view.window.ticks > constants.LARGE_WINDOW
+    looks = constants.LOOKS_PER_HORIZON // (2 if is_large else 1)
+    is_look = is_due(looks)
     if start and not is_look and (kept := _unchanged(view, start, options)):
         return Found(kept, start.loadings, start.is_continuum)
 
@@ -67,7 +69,7 @@ def find_clusters(
     elif start.is_continuum and may_use_graph:
         partition = search.by_graph(partition)
     elif not start.is_continuum and is_look:
-        steps = max(1, constants.LOOKS_PER_HORIZON // segments_per_horizon)
+        steps = max(1, constants.LOOKS_PER_HORIZON // min(looks, segments_per_horizon))
         partition = search.by_adjust_k(partition, steps, may_use_graph)
     return search.found(partition)
 
