@@ -73,7 +73,10 @@ def quality_ratios(values: np.ndarray, k: int, segments: int, draw: Callable, co
         raw = distances(Cover([rows]).cluster(SearchOptions(k=k)), asked)
         for one in indexes:
             one.append(values[:, before:now])
-            both = pd.concat([raw, distances(one.query(horizon, k), asked)], axis=1).dropna().sum()
+            try:
+                both = pd.concat([raw, distances(one.query(horizon, k), asked)], axis=1).dropna().sum()
+            except InputError:  # no whole segments come near the range
+                both = [np.nan, 1]
             ratios.append(both[0] / both[1])
     return np.reshape(ratios, (count, 2))
 
@@ -88,12 +91,15 @@ def quality(arguments: argparse.Namespace) -> None:
         ("S&P 500 log-returns", np.log(read("sp500")).diff()[1:].to_numpy().T, 11),
     ]
     print(
-        "| data | k | w | whole segments, mean | 5th percentile | default, mean |\n|---|---|---|---|---|---|"
+        "| data | k | w | whole segments, mean | 5th percentile | refused | default, mean |\n"
+        + "|---" * 7
+        + "|"
     )
     for name, values, k in cases:
         for kind, draw in DRAWS.items():
             whole, default = quality_ratios(values, k, arguments.segments, draw, arguments.queries).T
-            figures = f"{whole.mean():.3f} | {np.percentile(whole, 5):.3f} | {default.mean():.3f}"
+            figures = f"{np.nanmean(whole):.3f} | {np.nanpercentile(whole, 5):.3f} | {np.isnan(whole).sum()}"
+            figures += f" | {default.mean():.3f}"
             print(f"| {name} | {k} | {kind} | {figures} |", flush=True)
 
 

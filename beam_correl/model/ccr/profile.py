@@ -99,8 +99,9 @@ class Vectors:
     def _unscaled(self, streams: Which) -> tuple[Floats, Floats]:
         which = streams if self.chosen is None else self.chosen[streams]
         # `take` is far quicker on short rows, but would copy all of a matrix that is part of a wider one.
-        is_taken = self.rows.flags.c_contiguous and not isinstance(which, slice)
-        return self.rows.take(which, axis=0) if is_taken else self.rows[which], self.scale[which]
+        if self.rows.flags.c_contiguous and not isinstance(which, slice):
+            return self.rows.take(which, axis=0), self.scale[which]
+        return self.rows[which], self.scale[which]
 
     def _faded(self, array: Floats) -> Floats:
         return array if self.fading is None else array * self.fading

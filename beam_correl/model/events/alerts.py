@@ -47,9 +47,9 @@ class Watch:
     streams: Names = ()
     alert: Ints = field(default_factory=lambda: np.zeros(0, np.int8))
     since: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # the turn at which that began
-    usual: Usual = field(default_factory=lambda: Usual(*np.zeros((3, 3, 0))))
+    usual: Usual = field(default_factory=lambda: Usual(*np.zeros((3, 3, 0), np.float32)))
     # Of low `recent`s: their summed errors, and their number.
-    run: Floats = field(default_factory=lambda: np.zeros((2, 0)))
+    run: Floats = field(default_factory=lambda: np.zeros((2, 0), np.float32))
     habits: Floats = field(default_factory=lambda: np.zeros((4, 0)))
     # Ticks, in consecutive segments without a value.
     missed: Floats = field(default_factory=lambda: np.zeros(0))
@@ -115,7 +115,7 @@ class _Look:
         self._missing = habits[_MISSING] / (habits[_SEGMENTS] - habits[_EMPTY] + 1e-9)
         self._missed = (watch.missed + ticks) * self._is_empty
 
-        figures = np.empty((3, len(count)))
+        figures = np.empty((3, len(count)), np.float32)
         with np.errstate(divide="ignore"):
             np.arctanh(-newest.recent.clip(-_CLOSEST, _CLOSEST), out=figures[_FALL])
             np.log(newest.variance, out=figures[_SIZE])
@@ -125,7 +125,7 @@ class _Look:
         self._is_known = np.isfinite(figures) & (
             is_judged & (count >= _COVERED * ticks * (1 - self._missing))
         )
-        least = _LEAST_VARIANCES / np.maximum(count - 3, 1)
+        least = np.divide(_LEAST_VARIANCES, np.maximum(count - 3, 1), dtype=np.float32)
         least[_FALL] /= newest.independence
         figures = np.where(self._is_known, figures, watch.usual.mean)
         self._distances, self._deviations = watch.usual.departures(figures, least)
@@ -277,8 +277,8 @@ class _Look:
             has_fallen &= self._alert[streams] == Alert.NONE
         if has_fallen.any():
             onsets = hindsight.falls(streams[has_fallen])[1]
-            scores = list(map(self._watch.tails[2].errors, errors[has_fallen].tolist()))
-            self._raise(Alert.DETACHED, streams[has_fallen], scores, onsets)
+            rarities = list(map(self._watch.tails[2].errors, errors[has_fallen].tolist()))
+            self._raise(Alert.DETACHED, streams[has_fallen], rarities, onsets)
 
     def _roughening(self, streams: Ints) -> Floats:
         """The standard errors by which a smooth stream has turned to plain noise; 0 if it has not.
