@@ -23,7 +23,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from memory_index import MemoryIndex
 
-from beam_correl import index, open_store
+from beam_correl import InputError, index, open_store
 from beam_correl.core.block import Block
 from beam_correl.core.options import IndexOptions, SearchOptions
 from beam_correl.model.ccr.forms import FactorCcr, Fading
