@@ -9,6 +9,7 @@ import numpy as np
 
 from beam_correl.core import IndexOptions, Snapshot, realign, union
 from beam_correl.model.ccr.forms import Ccr, DenseCcr, FactorCcr, combine
+from beam_correl.model.ccr.sample import TICKS_PER_SUMMARY
 from beam_correl.model.correl import SegmentCcr
 from beam_correl.ondemand.ruler import Ruler
 
@@ -92,7 +93,9 @@ def are_narrow(ccrs: Sequence[Ccr]) -> bool:
 
 def smallest_form(ccr: Ccr) -> Ccr:
     streams = len(ccr.streams)
-    if isinstance(ccr, DenseCcr) or not streams or ccr.ticks < max(_FEWEST_DENSE_TICKS, streams):
+    if isinstance(ccr, DenseCcr):  # its sample is then the same whether it came whole or in pieces
+        return replace(ccr, sample=ccr.sample and ccr.sample.thinned(TICKS_PER_SUMMARY))
+    if not streams or ccr.ticks < max(_FEWEST_DENSE_TICKS, streams):
         return ccr
     if ccr.block.values.size <= ALWAYS_ROWS:
         return ccr

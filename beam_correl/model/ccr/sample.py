@@ -21,16 +21,16 @@ class Sample:
 
     @classmethod
     def of(cls, block: Block, most: int) -> "Sample":
-        return cls(block, np.arange(len(block)))._thinned(most)
+        return cls(block, np.arange(len(block))).thinned(most)
 
     @classmethod
     def joined(cls, samples: Sequence["Sample"], ticks: Sequence[int]) -> "Sample":
         """For consecutive CCRs of these many ticks."""
         starts = np.cumsum([0, *ticks])
         places = np.concatenate([one.places + start for one, start in zip(samples, starts, strict=False)])
-        return cls(concatenate([one.block for one in samples]), places)._thinned(TICKS_PER_SUMMARY)
+        return cls(concatenate([one.block for one in samples]), places).thinned(TICKS_PER_SUMMARY)
 
-    def _thinned(self, most: int) -> "Sample":
+    def thinned(self, most: int) -> "Sample":
         """The ticks whose times hash lowest: as good as random, yet the same in whatever order CCRs are joined."""
         if len(self.places) <= most:
             return self
