@@ -13,6 +13,7 @@ from beam_correl.model.clustering import ClusteredWindow
 from beam_correl.model.events.usual import among
 from beam_correl.model.results import Event
 from beam_correl.model.search.taming import tamed
+from beam_correl.ticks.order import stable_order
 
 _MEMBERS = 16  # stand for a cluster
 _MOST_IN_COHESION = 512
@@ -92,7 +93,7 @@ class Hindsight:
 
     @cached_property
     def _by_cluster(self) -> tuple[Ints, Ints]:
-        order = self._clusters.argsort(kind="stable")
+        order = np.arange(len(self._clusters))[stable_order(self._clusters)]
         return order, self._clusters[order]
 
     def _rows(self, streams: Ints, groups: Sequence[Ints]) -> tuple[Floats, Floats]:
