@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # for editors and type checkers
-    from beam_correl.api import Result, cluster, index
+    from beam_correl.api import cluster, index
     from beam_correl.core.block import Block
     from beam_correl.core.errors import InputError
     from beam_correl.core.options import IndexOptions, LiveOptions, Options
@@ -20,9 +20,10 @@ if TYPE_CHECKING:  # for editors and type checkers
     from beam_correl.dataflow.topics import ReadMessages, WriteEvents
     from beam_correl.ondemand.query import Answer, Store, open_store
     from beam_correl.read.options import ReadOptions
+    from beam_correl.result import Result, open_results
 
 _NAMES_IN = {
-    "api": ("Result", "cluster", "index"),
+    "api": ("cluster", "index"),
     "core.block": ("Block",),
     "core.errors": ("InputError",),
     "core.options": ("IndexOptions", "LiveOptions", "Options"),
@@ -34,6 +35,7 @@ _NAMES_IN = {
     "dataflow.topics": ("ReadMessages", "WriteEvents"),
     "ondemand.query": ("Answer", "Store", "open_store"),
     "read.options": ("ReadOptions",),
+    "result": ("Result", "open_results"),
 }
 
 __all__ = sorted(name for names in _NAMES_IN.values() for name in names)

@@ -1,15 +1,14 @@
 """`cluster` and `index` from Python: the same jobs as the commands."""
 
-import html
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
-from beam_correl.core import LengthLike, Time
+from beam_correl.core import InputError, LengthLike, Time
 from beam_correl.core.options import IndexOptions, Options, given_fields
 from beam_correl.core.paths import Location
 from beam_correl.job import process_archive
@@ -18,19 +17,16 @@ from beam_correl.ondemand.store import StoreFolder
 from beam_correl.read.archive import Archive, open_archive, open_table
 from beam_correl.read.options import ReadOptions
 from beam_correl.read.recipe import Recipe
-from beam_correl.report.contents import Contents, RunRecord
-from beam_correl.report.document import render
-from beam_correl.report.labels import read_labels
+from beam_correl.report.contents import RunRecord
+from beam_correl.report.files import discard_report, finish_run
 from beam_correl.report.outcome import Outcome
-from beam_correl.store.changes import changes
-from beam_correl.store.checkpoint import Checkpoint
-from beam_correl.store.results import neighbour_rows
+from beam_correl.result import Result, open_results
+from beam_correl.store.output import OutputFolder
 from beam_correl.store.run import earlier_recipe, open_run, options_for
 from beam_correl.store.tables import (
     TABLES,
     TRANSFORMS_TABLE,
     GroupResult,
-    converted,
     default_library,
     library_of,
     to_table,
@@ -40,83 +36,15 @@ from beam_correl.store.tables import (
 Texts = str | Sequence[str]
 
 
-@dataclass(frozen=True, repr=False)
-class Result:
-    """The result tables, of the same kind as the input: pandas, polars or Arrow."""
-
-    assignments: Any
-    clusters: Any
-    windows: Any
-    events: Any
-    latest: Any
-    transforms: Any  # what was done to each stream's values
-    options: Options
-    notes: list[str]  # what the command's closing summary would point out
-    _checkpoint: Checkpoint
-    _contents: Contents
-
-    def neighbours(
-        self,
-        stream: str | None = None,
-        *,
-        top: int = 10,
-        match: str | Sequence[str] = (),
-        group: str | None = None,
-    ) -> Any:
-        """In the latest window: the streams that correlate most and least with one, or the strongest pairs."""
-        rows, _ = neighbour_rows(
-            self._checkpoint, stream, top, [match] if isinstance(match, str) else match, group
-        )
-        return converted(pa.Table.from_pylist(rows), library_of(self.latest))
-
-    def changes(
-        self, *, start: Time | None = None, until: Time | None = None, group: str | None = None
-    ) -> Any:
-        """What changed in a range of time, ranked: a row for each cause, with the streams that drove it."""
-        return converted(changes(self._contents.read, start, until, group), library_of(self.latest))
-
-    def save_report(
-        self,
-        path: Location,
-        *,
-        stream_labels: Mapping[str, str] | Location | None = None,
-        group: str | None = None,
-    ) -> None:
-        """Write the HTML report. `stream_labels` maps streams to labels, or names a CSV file that does."""
-        if isinstance(stream_labels, Location):
-            stream_labels = read_labels(stream_labels)
-        elif stream_labels is not None:
-            # `label == label` is false for NaN, which is how pandas says that there is none.
-            pairs = stream_labels.items()
-            stream_labels = {
-                str(name): str(label) for name, label in pairs if label is not None and label == label
-            }
-        Path(path).write_bytes(render(self._contents, stream_labels, group))
-
-    def _repr_html_(self) -> str | None:
-        """The report, in a frame whose scripts cannot reach the notebook."""
-        if not len(self.latest):
-            return None
-        page = html.escape(render(self._contents).decode())
-        style = "width: 100%; height: 800px; border: 1px solid #ddd"
-        return f'<iframe sandbox="allow-scripts" title="beam-correl report" style="{style}" srcdoc="{page}"></iframe>'
-
-    def __getitem__(self, table: str) -> Any:
-        if table not in (*TABLES, TRANSFORMS_TABLE):
-            raise KeyError(table)
-        return getattr(self, table)
-
-    def __repr__(self) -> str:
-        sizes = ", ".join(f"{table}: {len(self[table]):,} rows" for table in TABLES)
-        return "\n".join([f"Result({sizes})", *self.notes])
-
-
 def cluster(
     frame: Any,
     options: Options | None = None,
     *,
     horizon: LengthLike | None = None,
     segment: LengthLike | None = None,
+    output: Location | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
     k: int | None = None,
     initial_k: int | None = None,
     min_k: int | None = None,
@@ -153,7 +81,7 @@ def cluster(
 ) -> Result:
     """Find which streams move together, window by window.
 
-        result = beam_correl.cluster(prices, horizon=252, transform="log-return")
+        result = beam_correl.cluster(prices, horizon=252)
         result.latest.groupby("cluster").stream.agg(list)
 
     A keyword that is left out takes its value from `options`, or else its default. Mistakes raise `InputError`.
@@ -165,6 +93,9 @@ def cluster(
         options: The keywords from `horizon` to `min_coverage` as one object, as the PTransforms take them.
         horizon: A window's length: ticks (252), a duration ("30d") or a timedelta. It is required.
         segment: How often to cluster. The default is the divisor nearest a twelfth of the horizon.
+        output: A folder to write the results to as well, as the command does. The result then has all its windows.
+        resume: Start that folder, or add to it. Then an option that is left out keeps its stored value.
+        overwrite: Replace the results that the folder holds.
         k: A fixed number of clusters. By default it is found.
         initial_k: Where the search for k starts.
         min_k: Find at least this many clusters.
@@ -201,30 +132,60 @@ def cluster(
         header_row: The line or row that holds the columns' names, from 1; 0 if none does.
         time_zone: The zone of times that are written without one, such as "Europe/Paris".
     """
-    given = locals()
-    settings: dict[str, Any] = {"horizon": None, **(options.settings() if options else {})}
-    options, reading = (
-        Options(**settings | given_fields(given, Options)),
-        ReadOptions(**given_fields(given, ReadOptions)),
+    given = (options.settings() if options else {}) | given_fields(locals(), Options)
+    reading = ReadOptions(**given_fields(locals(), ReadOptions))
+    library = default_library() if _are_paths(frame) else library_of(frame)
+    if output is not None:
+        result = _cluster_into(OutputFolder(output), frame, given, reading, resume, overwrite, library)
+    elif resume or overwrite:
+        raise InputError("`resume` and `overwrite` need an `output`.")
+    else:
+        given.setdefault("horizon", None)  # so that `Options` says that it is required
+        result = _cluster_in_memory(frame, Options(**given), reading, library)
+    return result if resume else replace(result, _open_input=partial(_opened, frame, reading))
+
+
+def _cluster_in_memory(frame: Any, options: Options, reading: ReadOptions, library: str | None) -> Result:
+    outcome, legs, is_grouped = (
+        Outcome(options),
+        list[dict[str, pa.Table]](),
+        reading.group_column is not None,
     )
-    outcome, legs = Outcome(options), list[dict[str, pa.Table]]()
 
     def take(results: list[GroupResult]) -> None:
         outcome.add(results)
         results.sort(key=lambda pair: pair[0] or "")
-        legs.append(
-            {name: to_table(name, results, archive.clock, group_column is not None) for name in TABLES}
-        )
+        legs.append({name: to_table(name, results, archive.clock, is_grouped) for name in TABLES})
 
     with _opened(frame, reading) as archive:
         job = process_archive(archive, options, on_results=take)
-    notes, checkpoint = archive.notes + outcome.notes(job.feed), job.checkpoint()
-    arrow = {name: pa.concat_tables(leg[name] for leg in legs) for name in TABLES}
-    contents = Contents.of_tables(arrow, checkpoint, RunRecord.of(outcome, reading, notes))
-    arrow[TRANSFORMS_TABLE] = transforms_table(job.feed.choices(), group_column is not None)
-    library = default_library() if _are_paths(frame) else library_of(frame)
-    tables = {name: converted(rows, library) for name, rows in arrow.items()}
-    return Result(**tables, options=options, notes=notes, _checkpoint=checkpoint, _contents=contents)
+    tables = {name: pa.concat_tables(leg[name] for leg in legs) for name in TABLES}
+    tables[TRANSFORMS_TABLE] = transforms_table(job.feed.choices(), is_grouped)
+    record = RunRecord.of(outcome, reading, archive.notes + outcome.notes(job.feed))
+    return Result.of(tables, job.checkpoint(), record, library)
+
+
+def _cluster_into(
+    folder: OutputFolder,
+    frame: Any,
+    given: dict[str, Any],
+    reading: ReadOptions,
+    resume: bool,
+    overwrite: bool,
+    library: str | None,
+) -> Result:
+    options, location = options_for(Options, given, folder, resume), folder.root.location
+    outcome = Outcome(options)
+    with (
+        _opened(frame, reading, earlier_recipe(folder, resume)) as archive,
+        open_run(folder, options.settings(), resume, overwrite) as run,
+    ):
+        run.before_changes = partial(discard_report, location)
+        job = process_archive(archive, options, run, outcome.add)
+        run.require_published()
+        notes = run.notes + archive.notes + outcome.notes(job.feed)
+        finish_run(location, RunRecord.of(outcome, reading, notes), with_page=True)
+        return open_results(location, library or "pyarrow")
 
 
 def index(

@@ -27,3 +27,10 @@ def test_a_guide_is_true(guide, command, tmp_path, monkeypatch):
     for words, shown in steps:
         printed = command(*words).splitlines()
         assert [line for line in shown if line not in printed] == []
+
+
+def test_the_backtest_prints_what_the_guide_shows(capsys):
+    held = runpy.run_path(GUIDES / "backtest.py")["held"]
+    assert capsys.readouterr().out in (GUIDES / "portfolio.md").read_text()
+    for choices in held.values():
+        assert [weights.sum() for weights in choices.values()] == pytest.approx([1] * len(choices))

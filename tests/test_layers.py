@@ -20,7 +20,7 @@ PACKAGE = Path(beam_correl.__file__).parent
 # Each may import those before it.
 LAYERS = [
     *("core", "ticks", "model", "records", "baselines", "read", "store", "ondemand", "report", "live"),
-    *("dataflow", "job", "api", "cli"),
+    *("dataflow", "job", "result", "api", "sklearn", "cli"),
 ]
 MATHEMATICS = ("ticks", "model", "records", "baselines")
 TREES = {

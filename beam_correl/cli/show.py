@@ -8,7 +8,13 @@ from beam_correl.cli.text import FORMATS, Row, cluster_lines, print_rows, printa
 from beam_correl.core import InputError, counted, listed
 from beam_correl.read.times import parse_time
 from beam_correl.store.changes import changes
-from beam_correl.store.results import NEIGHBOUR_COLUMNS, StoredResults, neighbour_rows, unknown_stream
+from beam_correl.store.results import (
+    NEIGHBOUR_COLUMNS,
+    StoredResults,
+    latest_windows,
+    neighbour_rows,
+    unknown_stream,
+)
 
 _HISTORY_COLUMNS = ("window_end", "cluster", "medoid", "correlation", "strength", "recent", "status", "note")
 _MOST_MEMBERS = 200
@@ -156,8 +162,11 @@ def _show_neighbours(stored: StoredResults, arguments: Namespace) -> None:
     if arguments.at is not None:
         raise InputError("--neighbours knows only the latest window, so it cannot take --at.")
     top = arguments.top if arguments.top is not None else 20 if arguments.stream is None else 10
-    rows, window = neighbour_rows(
-        stored.checkpoint(), arguments.stream, top, arguments.match, arguments.group
+    rows, latest = neighbour_rows(
+        latest_windows(stored.checkpoint(), arguments.group, arguments.stream),
+        arguments.stream,
+        top,
+        arguments.match,
     )
     if arguments.format == "table":
         title = (
@@ -165,12 +174,9 @@ def _show_neighbours(stored: StoredResults, arguments: Namespace) -> None:
             if arguments.stream is None
             else f"Most and least correlated with {arguments.stream}"
         )
-        span = (
-            ""
-            if stored.is_grouped
-            else f", {window.clock.format(window.start)} to {window.clock.format(window.end)}"
-        )
-        print(printable(title + span + f", {_PROVISIONAL}" * window.is_provisional))
+        start, end = map(stored.clock.format, (latest.window.start, latest.window.end))
+        span = "" if stored.is_grouped else f", {start} to {end}"
+        print(printable(title + span + f", {_PROVISIONAL}" * latest.is_provisional))
     print_rows(rows, ("group",) * stored.is_grouped + NEIGHBOUR_COLUMNS, arguments.format)
 
 

@@ -4,10 +4,8 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from importlib import import_module
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -24,19 +22,22 @@ from beam_correl.core import (
     counted,
 )
 from beam_correl.core.options import given_fields
-from beam_correl.core.parallel import row_chunks
 from beam_correl.core.paths import Location
 from beam_correl.model.results import WindowResult
 from beam_correl.ondemand.cover import Cover, NothingHeldError, Summaries
 from beam_correl.ondemand.store import StoreReader
-from beam_correl.read.options import matches
 from beam_correl.read.times import parse_time
 from beam_correl.store.folder import Folder
 from beam_correl.store.guard import ANSWER, guard
-from beam_correl.store.results import Neighbourhood, Row, unknown_stream
-from beam_correl.store.tables import LIBRARIES, converted, default_library, time_type, to_table
+from beam_correl.store.results import Neighbourhood, Row, chosen_streams, matrices, unknown_stream
+from beam_correl.store.tables import (
+    converted,
+    labelled_matrix,
+    library_named,
+    time_type,
+    to_table,
+)
 
-MAX_MATRIX_STREAMS = 2_000
 _FILE = "query.parquet"
 
 
@@ -61,29 +62,11 @@ class Finding:
 
     def matrix(self, patterns: Sequence[str]) -> tuple[Names, Floats]:
         """The streams with these names or patterns, in the order given, and their correlations."""
-        window = self.cover.window
-        index = {name: at for at, name in enumerate(window.streams)}
-        chosen = {} if patterns else index
-        for pattern in patterns:
-            found = [pattern] if pattern in index else [name for name in index if matches(name, (pattern,))]
-            if not found:
-                raise unknown_stream(pattern, window.streams, "the range covered")
-            chosen |= {name: index[name] for name in found}
-        if len(chosen) > MAX_MATRIX_STREAMS:
-            raise InputError(
-                f"A matrix of {len(chosen):,} streams is beyond the limit of {MAX_MATRIX_STREAMS:,}. Name fewer."
-            )
-        streams, matrix = np.array(list(chosen.values()), np.intp), np.empty((len(chosen), len(chosen)))
-        rows, columns = np.triu_indices(len(chosen))
-        for some in row_chunks(len(rows), 1):
-            correlations = window.correlations(streams[columns[some]], streams[rows[some]])
-            matrix[rows[some], columns[some]] = matrix[columns[some], rows[some]] = correlations
-        return tuple(chosen), matrix
+        return matrices(self.cover.window, chosen_streams(self.cover.window, patterns))[:2]
 
     def neighbours(self, stream: str | None, top: int, match: Sequence[str]) -> list[Row]:
-        if stream is None:
-            return Neighbourhood(self.cover.window, self.result).strongest_pairs(top, match)
-        return Neighbourhood(self.cover.window, self.result).neighbours(stream, top, match)
+        one = Neighbourhood(self.cover.window, self.result.assignments.cluster)
+        return one.strongest_pairs(top, match) if stream is None else one.neighbours(stream, top, match)
 
     def labelled(self, rows: list[Row]) -> list[Row]:
         """Rows that say which question they answer, and over which range."""
@@ -173,11 +156,9 @@ class Answer:
         """
         if len(self.findings) > 1:
             raise InputError("A matrix is for one horizon and one group. Name them in the query.")
-        names, matrix = self.findings[0].matrix(_listed(streams))
-        if self.library != "pandas":
-            return converted(pa.table([pa.array(names, pa.string()), *matrix], ["", *names]), self.library)
-        frame = import_module("pandas").DataFrame(matrix, list(names), list(names))
-        frame.attrs = self._timed(self.findings[0].labelled([{}])).to_pandas().iloc[0].to_dict()
+        frame = labelled_matrix(*self.findings[0].matrix(_listed(streams)), self.library)
+        if self.library == "pandas":
+            frame.attrs = self._timed(self.findings[0].labelled([{}])).to_pandas().iloc[0].to_dict()
         return frame
 
     def neighbours(self, stream: str | None = None, *, top: int = 10, match: str | Sequence[str] = ()) -> Any:
@@ -202,9 +183,7 @@ class Store:
         self, location: Location, tables: str | None = None, notes: Sequence[str] = (), thorough: bool = False
     ) -> None:
         self._reader, self.notes = StoreReader(location, use_totals=not thorough), list(notes)
-        self._library = tables or default_library()
-        if self._library not in LIBRARIES:
-            raise InputError(f"tables must be one of {', '.join(LIBRARIES)}, not {tables!r}.")
+        self._library = library_named(tables)
 
     def query(
         self,

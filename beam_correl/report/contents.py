@@ -15,7 +15,7 @@ from beam_correl.report.sketch import PART, Album, Sketch, SketchedResult
 from beam_correl.store.changes import Reader
 from beam_correl.store.checkpoint import Checkpoint
 from beam_correl.store.results import StoredResults, in_windows
-from beam_correl.store.tables import clock_of
+from beam_correl.store.tables import REJECTED, clock_of
 
 _URI = re.compile(r"(?P<scheme>\w://)(?:\S*@)?(?P<place>[^\s?#]*)(?:[?#]\S*)?")
 
@@ -96,6 +96,10 @@ class Contents:
             return in_windows(tables[table] if columns is None else tables[table].select(columns), as_of)
 
         def sketches(group: Group) -> Sequence[Sketch]:
-            return Album().restored(checkpoint.models[group].parts).sketches
+            return (
+                Album()
+                .restored(checkpoint.models[group].parts if group in checkpoint.models else {})
+                .sketches
+            )
 
-        return cls(clock_of(tables["windows"].schema), read, sketches, record)
+        return cls(clock_of(tables["windows"].schema), read, sketches, record, tables.get(REJECTED))

@@ -2,7 +2,7 @@
 
 import difflib
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,22 +10,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_correl.core import Clock, Group, InputError, Options
+from beam_correl.core import Clock, Floats, Group, InputError, Ints, Names, Options
 from beam_correl.core.arrow import filtered, numbers
 from beam_correl.model import neighbours
-from beam_correl.model.ccr.forms import Fading, combine, summarise
+from beam_correl.model.ccr.forms import Ccr, Fading, combine, summarise
 from beam_correl.model.ccr.window import Window
 from beam_correl.model.correl import CorrelModel, SegmentCcr
-from beam_correl.model.results import Status, WindowResult
 from beam_correl.read.options import matches
 from beam_correl.store.checkpoint import Checkpoint
+from beam_correl.store.guard import ENGINE_SETTINGS
 from beam_correl.store.output import OutputFolder
 from beam_correl.store.progress import live_progress
 from beam_correl.store.tables import clock_of, schema, widened
 from beam_correl.ticks.feed import Feed
-from beam_correl.ticks.segmenter import Segmenter
+from beam_correl.ticks.segmenter import Segment, Segmenter
 
 Row = dict[str, Any]
+MAX_MATRIX_STREAMS = 2_000
 NEIGHBOUR_COLUMNS = ("rank", "stream", "neighbour", "correlation", "same_cluster")
 
 
@@ -56,18 +57,31 @@ class StoredResults:
         for file in self.output.files(table):
             column = file.schema_arrow.get_field_index("as_of")
             for index in range(file.num_row_groups):
-                span = file.metadata.row_group(index).column(column).statistics
-                if as_of is None or any(span.min_raw <= time <= span.max_raw for time in as_of):
+                if as_of is None or _may_hold(file.metadata.row_group(index).column(column), as_of):
                     rows = in_windows(widened(file.read_row_group(index, columns), target), as_of)
                     for name, value in equal.items():
                         rows = rows if value is None else rows.filter(pc.equal(rows[name], value))
                     pieces.append(rows)
         return pa.concat_tables(pieces)
 
+    def engine_settings(self) -> dict[str, Any]:
+        folder = self.output.checkpoints.folder
+        if ENGINE_SETTINGS not in folder.names():
+            raise InputError(
+                f"{self.output.root.location} does not say which options made it, as a pipeline of your own "
+                "wrote it. Read its tables as Parquet."
+            )
+        return dict(folder.load(ENGINE_SETTINGS))
+
     def checkpoint(self) -> Checkpoint:
         if not self.output.checkpoints.exists():
             raise InputError(f"{self.output.root.location} has no checkpoint: only a local run keeps one.")
         return self.output.checkpoints.load()
+
+
+def _may_hold(column: Any, times: Collection[int]) -> bool:
+    span = column.statistics
+    return any(span.min_raw <= time <= span.max_raw for time in times)
 
 
 def in_windows(rows: pa.Table, as_of: Collection[int] | None) -> pa.Table:
@@ -76,14 +90,24 @@ def in_windows(rows: pa.Table, as_of: Collection[int] | None) -> pa.Table:
 
 @dataclass(frozen=True)
 class Neighbourhood:
+    """A window, with each stream's cluster, or -1."""
+
     window: Window
-    result: WindowResult
+    clusters: Ints
+    is_provisional: bool = False
+
+    def clustered(self) -> Ints:
+        return np.flatnonzero(self.clusters >= 0)
+
+    def matrices(self, patterns: Sequence[str]) -> tuple[Names, Floats, Floats]:
+        """The names, correlations and covariances of the streams that match; by default, of those in a cluster."""
+        return matrices(self.window, chosen_streams(self.window, patterns) if patterns else self.clustered())
 
     def neighbours(self, stream: str, top: int, match: Sequence[str]) -> list[Row]:
         """The `top` streams that correlate most with one, then the `top` that correlate least."""
         names = self.window.streams
         if stream not in names:
-            raise unknown_stream(stream, names, "the latest window")
+            raise unknown_stream(stream, names, "that window")
         others, correlations = neighbours.nearest(self.window, names.index(stream), self._candidates(match))
         ranks = [rank for rank in range(len(others)) if rank < top or rank >= len(others) - top]
         return [
@@ -96,13 +120,13 @@ class Neighbourhood:
         return [self._row(*pair) | {"rank": rank} for rank, pair in enumerate(pairs, 1)]
 
     def _candidates(self, match: Sequence[str]) -> np.ndarray:
-        streams, names = np.flatnonzero(self.result.assignments.status <= Status.WEAK), self.window.streams
+        streams, names = self.clustered(), self.window.streams
         if not match:
             return streams
         return streams[[matches(names[i], tuple(match)) for i in streams]]
 
     def _row(self, stream: int, neighbour: int, correlation: float) -> Row:
-        names, clusters = self.window.streams, self.result.assignments.cluster
+        names, clusters = self.window.streams, self.clusters
         return {
             "stream": names[stream],
             "neighbour": names[neighbour],
@@ -111,25 +135,47 @@ class Neighbourhood:
         }
 
 
+def chosen_streams(window: Window, patterns: Sequence[str]) -> Ints:
+    """Those with these names or patterns, in the order given; by default, all."""
+    index = {name: at for at, name in enumerate(window.streams)}
+    chosen = {} if patterns else index
+    for pattern in patterns:
+        found = [pattern] if pattern in index else [name for name in index if matches(name, (pattern,))]
+        if not found:
+            raise unknown_stream(pattern, window.streams, "the range covered")
+        chosen |= {name: index[name] for name in found}
+    return np.array(list(chosen.values()), np.intp)
+
+
+def matrices(window: Window, streams: Ints) -> tuple[Names, Floats, Floats]:
+    if len(streams) > MAX_MATRIX_STREAMS:
+        raise InputError(
+            f"A matrix of {len(streams):,} streams is beyond the limit of {MAX_MATRIX_STREAMS:,}. Name fewer."
+        )
+    return tuple(window.streams[stream] for stream in streams), *window.matrices(streams)
+
+
 def neighbour_rows(
-    checkpoint: Checkpoint, stream: str | None, top: int, match: Sequence[str], group: Group
-) -> tuple[list[Row], WindowResult]:
-    """The rows for every group that is meant, and the last of the windows that they come from."""
+    windows: Iterable[tuple[Group, Neighbourhood]], stream: str | None, top: int, match: Sequence[str]
+) -> tuple[list[Row], Neighbourhood]:
+    """The rows for these groups' windows, and the last of them."""
     if top < 1:
         raise InputError("`top` must be at least 1.")
     rows = []
-    for one, latest in _latest_windows(checkpoint, group, stream):
+    for one, latest in windows:
         found = (
             latest.strongest_pairs(top, match) if stream is None else latest.neighbours(stream, top, match)
         )
         rows += [({} if one is None else {"group": one}) | row for row in found]
-    return rows, latest.result
+    return rows, latest
 
 
-def _latest_windows(
+def latest_windows(
     checkpoint: Checkpoint, group: Group, stream: str | None
 ) -> Iterator[tuple[Group, Neighbourhood]]:
     """The named group's, or else those of all the groups that have `stream` in a window."""
+    if not checkpoint.settings:
+        raise InputError("These results have no checkpoint: only a local run keeps one.")
     groups = list(checkpoint.progress.get("groups", ())) or [None]
     if group is not None and group not in groups:
         raise InputError(f"There is no group {group!r}.")
@@ -155,13 +201,17 @@ def _latest_window(checkpoint: Checkpoint, group: Group) -> Neighbourhood:
         live = live_progress(checkpoint).sequencers.get(group)
         held = live.open_ticks(after=progress[group].history.times[-1]) if live else None
         for _, segment in Feed(options, Segmenter, {group: progress[group]}).preview(group, held):
-            blocks = filter(len, segment.blocks())
-            parts = [summarise(block, Fading.of(options), options.segments_per_horizon) for block in blocks]
-            item = SegmentCcr(segment.place, combine(parts) if parts else None)
-            results = model.step(item) if parts else model.preview(item)
+            item = SegmentCcr(segment.place, ccr_of(segment, options))
+            results = model.step(item) if item.ccr else model.preview(item)
     if not results:
         raise InputError("There is no window yet: the data does not fill one horizon.")
-    return Neighbourhood(model.ring.window(), results[0])
+    return Neighbourhood(model.ring.window(), results[0].assignments.cluster, results[0].is_provisional)
+
+
+def ccr_of(segment: Segment, options: Options) -> Ccr | None:
+    blocks = filter(len, segment.blocks())
+    parts = [summarise(block, Fading.of(options), options.segments_per_horizon) for block in blocks]
+    return combine(parts) if parts else None
 
 
 def unknown_stream(stream: str, names: Sequence[str], where: str) -> InputError:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from beam_correl.core import Clock, Group, Names
+from beam_correl.core import Clock, Floats, Group, InputError, Names
 from beam_correl.core.arrow import from_ids, from_numpy, from_texts
 from beam_correl.model.results import ALERT_NAMES, STATUS_NAMES, WindowResult
 from beam_correl.ticks.choices import Choices
@@ -245,6 +245,19 @@ def library_of(table: Any) -> str | None:
 
 def default_library() -> str:
     return "pandas" if find_spec("pandas") else "pyarrow"
+
+
+def library_named(name: str | None) -> str:
+    if name not in (None, *LIBRARIES):
+        raise InputError(f"`tables` {name!r} is not one of: {', '.join(LIBRARIES)}.")
+    return name or default_library()
+
+
+def labelled_matrix(names: Names, matrix: Floats, library: str | None) -> Any:
+    """A pandas frame has the names as its index. Others have them in a first column."""
+    if library == "pandas":
+        return import_module("pandas").DataFrame(matrix, list(names), list(names))
+    return converted(pa.table([pa.array(names, pa.string()), *matrix], ["", *names]), library)
 
 
 def converted(table: pa.Table, library: str | None) -> Any:

@@ -176,15 +176,10 @@ class DenseCcr:
     def _onto(self, streams: Names) -> "DenseCcr":
         if len(streams) == len(self.streams):
             return self
-        source, size = positions(streams, self.streams), len(self.streams)
-        known = np.outer(source >= 0, source >= 0)
-        arrays = (
-            np.broadcast_to(a, (size, size))[np.ix_(source, source)] * known for a in self.moments.arrays()
-        )
         return replace(
             self,
             streams=streams,
-            moments=Moments.of(arrays, is_square=True),
+            moments=self.moments.among(positions(streams, self.streams)),
             roughness=realign(self.roughness, self.streams, streams, 0),
             first_values=realign(self.first_values, self.streams, streams, np.nan),
             last_values=realign(self.last_values, self.streams, streams, np.nan),

@@ -92,6 +92,12 @@ class Moments:
         count, weight = self.count + other.count, self.weight + other.weight
         return Moments(count, weight, mean, (base - mean) + step, m2, cross, self.is_square)
 
+    def among(self, streams: Ints) -> "Moments":
+        """Of a square, that of some streams. An index of -1 is a stream with no values."""
+        known, shape = np.outer(streams >= 0, streams >= 0), self.cross.shape
+        arrays = (np.broadcast_to(array, shape)[np.ix_(streams, streams)] * known for array in self.arrays())
+        return Moments.of(arrays, is_square=True)
+
     def pairs(self, left: Ints, right: Ints) -> "Moments":
         """Entries of a square, as a list. An index of -1 is a stream with no values."""
         sides = np.stack([left, right])

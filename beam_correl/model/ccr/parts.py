@@ -70,6 +70,10 @@ class RowsPart:
         for_each(find, row_chunks(len(peaks), self.ticks), len(peaks) * self.ticks)
         return peaks
 
+    def square(self, streams: Ints) -> Moments:
+        values = self._rows(streams)
+        return measure.all_pairs(values, measure.Centred.of(values, self._weights), self._weights)
+
     def moments(self, streams: Ints, partners: Ints) -> Moments:
         """Quick when many streams share a partner."""
         arrays = np.empty((6, 2, len(streams)))
@@ -117,6 +121,9 @@ class DensePart:
 
     def peaks(self) -> Floats:
         return self._aligned(self._ccr.peaks)
+
+    def square(self, streams: Ints) -> Moments:
+        return self._ccr.moments.among(positions(self._streams, self._ccr.streams)[streams])
 
     def moments(self, streams: Ints, partners: Ints) -> Moments:
         source = positions(self._streams, self._ccr.streams)

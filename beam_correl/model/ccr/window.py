@@ -8,6 +8,7 @@ import numpy as np
 
 from beam_correl.core.arrays import Floats, Ints, within_one
 from beam_correl.core.block import Names, realign, select, union
+from beam_correl.core.parallel import row_chunks
 from beam_correl.model.ccr.forms import Ccr, DenseCcr, FactorCcr
 from beam_correl.model.ccr.moments import SMALLEST, Moments
 from beam_correl.model.ccr.parts import DensePart, RowsPart
@@ -103,6 +104,23 @@ class Window:
             result[~is_plain] = self._from_moments(streams[~is_plain], partners[~is_plain])
         result[(streams == partners) & (result > 0)] = 1
         return result
+
+    def matrices(self, streams: Ints) -> tuple[Floats, Floats]:
+        """The correlations and the covariances of every two streams, over the ticks at which both have a value."""
+        parts = zip(self._parts, self._factors, strict=True)
+        square = reduce(Moments.merged, (part.square(streams).faded(factor) for part, factor in parts))
+        correlations, covariances = np.empty((2, len(streams), len(streams)))
+        for rows in row_chunks(len(streams), len(streams), cells=100_000):
+            left, right = np.divmod(
+                np.arange(rows.start * len(streams), rows.stop * len(streams)), len(streams)
+            )
+            pairs = square.pairs(left, right)
+            ticks = pairs.count[0] * (self.weighted_ticks / self.ticks)
+            divisor = np.where(ticks > 1, pairs.weight[0] * (1 - 1 / np.maximum(ticks, 1)), np.nan)
+            correlations[rows] = pairs.correlations().reshape(-1, len(streams))
+            covariances[rows] = (pairs.cross[0] / divisor).reshape(-1, len(streams))
+        np.fill_diagonal(correlations, np.sign(correlations.diagonal()))
+        return (correlations + correlations.T) / 2, (covariances + covariances.T) / 2
 
     def _from_moments(self, streams: Ints, partners: Ints) -> Floats:
         if not len(streams):
