@@ -1,3 +1,5 @@
+import signal
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -52,3 +54,12 @@ def bucket(monkeypatch):
 def dense_segments(monkeypatch):
     """Let a small index sum its segments, as a large one does."""
     monkeypatch.setattr("beam_correl.ondemand.model.ALWAYS_ROWS", 0)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def signals_as_in_a_terminal():
+    """Under nohup or in the background they are ignored, and the programs that tests start would inherit that."""
+    for name, handler in ("SIGINT", signal.default_int_handler), ("SIGHUP", signal.SIG_DFL):
+        is_ignored = hasattr(signal, name) and signal.getsignal(getattr(signal, name)) is signal.SIG_IGN
+        if is_ignored and threading.current_thread() is threading.main_thread():
+            signal.signal(getattr(signal, name), handler)
