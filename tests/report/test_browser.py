@@ -150,12 +150,17 @@ def test_the_page_says_what_it_lacks(command, tmp_path, visit, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "frame",
-    [planted([3], 120), planted([3], 110), planted([1], 140), planted([3], 140) * 0],
+    ("frame", "horizon"),
+    [
+        (planted([3], 120), 120),
+        (planted([3], 120), "2h"),
+        (planted([1], 140), 120),
+        (planted([3], 140) * 0, 120),
+    ],
     ids=["one window", "only a provisional window", "one stream", "no clusters"],
 )
-def test_the_smallest_results_have_a_page(tmp_path, visit, frame):
-    result = beam_correl.cluster(frame, horizon=120, segment=20)
+def test_the_smallest_results_have_a_page(tmp_path, visit, frame, horizon):
+    result = beam_correl.cluster(frame, horizon=horizon)
     result.save_report(tmp_path / "page.html")
     page = visit(tmp_path / "page.html")
     page.fill("#search", "c0_00")
