@@ -7,8 +7,8 @@ a series of legs, and the fold's models go from each to the next as snapshots.
 import gc
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import ContextVar
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import Context, ContextVar
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
@@ -47,6 +47,8 @@ class Legs:
     def __init__(self, plan: Plan, checkpoint: Checkpoint | None = None) -> None:
         self._plan, self._graph = plan, LocalGraph(partial(_build, plan))
         self._models: dict[Group, Turn] = {}
+        # One for all legs, since the allocator keeps memory for each thread. It ends when this object goes.
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="beam-correl-leg")
         if checkpoint:
             for group, snapshot in checkpoint.models.items():
                 self._models[group] = Turn(group, checkpoint.sequences[group], Action.RESTORE, snapshot)
@@ -83,16 +85,16 @@ class Legs:
             return []
         leg, items = _Leg(self._models), chain(iter([first]), items)  # a list would be kept to the end
         del first
-        with ThreadPoolExecutor(1, thread_name_prefix="beam-correl-leg") as thread:
-            try:
-                running = thread.submit(leg.run, self._graph)
-                for element in self._with_turns(items):
-                    if not leg.send(element):
-                        break
-                leg.send(None)
-                running.result()
-            finally:
-                leg.close()
+        running = self._thread.submit(Context().run, leg.run, self._graph)
+        try:
+            for element in self._with_turns(items):
+                if not leg.send(element):
+                    break
+            leg.send(None)
+            running.result()
+        finally:
+            leg.close()
+            wait([running])
         if gc.get_freeze_count():  # then it is quick. The runner's cycles would hold on to the leg's arrays.
             gc.collect()
         return leg.results

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from beam_correl.core.arrays import Flags, Floats, Ints
+from beam_correl.core.parallel import for_each, row_chunks
 from beam_correl.model.ccr.profile import Vectors
 from beam_correl.model.ccr.window import Window
 from beam_correl.model.search import constants
@@ -115,7 +116,12 @@ class View:
         if not self.is_plain and isinstance(grouping, Partition):
             doubtful = np.flatnonzero(~follows & (grouping.sizes[grouping.labels] > 1))
             errors = np.zeros(len(follows))
-            errors[doubtful] = self._steadiness(grouping, doubtful)
+
+            def judge(some: slice) -> None:
+                errors[doubtful[some]] = self._steadiness(grouping, doubtful[some])
+
+            width = grouping.vectors.width
+            for_each(judge, row_chunks(len(doubtful), width, cells=100_000), len(doubtful) * width)
             follows |= errors > constants.STRETCH_ERRORS * strictness
         return follows
 
