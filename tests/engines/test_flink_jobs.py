@@ -190,14 +190,16 @@ def test_groups_spread_over_workers_and_mistakes_change_nothing(flink, command, 
     assert [task["metrics"]["read-records"] > 0 for task in tasks] == [True, True]
 
 
-def test_bad_input_that_a_worker_finds_is_a_message(flink, command, tmp_path):
+def test_bad_input_that_a_worker_finds_is_a_message_and_overwrites_nothing(flink, command, tmp_path):
+    before = cluster(planted([3, 3], 100), horizon=60, output=tmp_path / "out")
     times = pd.date_range("2024", periods=600, freq="s")
     rows = pd.DataFrame({"time": times, "stream": list("abcdef") * 100, "value": range(600)})
     rows.to_csv(tmp_path / "own_clocks.csv", index=False)
     job = ["cluster", tmp_path / "own_clocks.csv", "--horizon", "60", "--output", tmp_path / "out"]
-    printed = command(*job, *flink.pipeline_options(), status=2)
+    printed = command(*job, *flink.pipeline_options(), "--overwrite", status=2)
     assert "--resample" in printed
     assert "Traceback" not in printed
+    assert_same_tables(read_tables(tmp_path / "out"), before)
 
 
 def test_the_topic_example_sends_events(flink, kafka, tmp_path):
