@@ -12,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_correl.core import Floats, Group, InputError, Ints, Names, Options, Time, arrow, positions
+from beam_correl.core import Floats, Group, InputError, Ints, Options, Time, arrow, positions
+from beam_correl.core.options import as_list
 from beam_correl.core.paths import Location
 from beam_correl.model import hierarchy
 from beam_correl.model.ccr.window import Window
@@ -93,21 +94,21 @@ class Result:
         windows = (
             latest_windows(self._checkpoint, group, stream) if at is None else [(group, self._at(at, group))]
         )
-        rows, _ = neighbour_rows(windows, stream, top, _listed(match))
+        rows, _ = neighbour_rows(windows, stream, top, as_list(match))
         return converted(pa.Table.from_pylist(rows), library_of(self.latest))
 
     def correlations(
         self, at: Time | None = None, *, streams: str | Sequence[str] = (), group: str | None = None
     ) -> Any:
         """The matrix of the clustered streams, or of those with these names or patterns."""
-        names, correlations, _ = self._at(at, group).matrices(_listed(streams))
+        names, correlations, _ = self._at(at, group).matrices(as_list(streams))
         return labelled_matrix(names, correlations, library_of(self.latest))
 
     def covariances(
         self, at: Time | None = None, *, streams: str | Sequence[str] = (), group: str | None = None
     ) -> Any:
         """As `correlations`. They are of the values after the transform, for one tick."""
-        names, _, covariances = self._at(at, group).matrices(_listed(streams))
+        names, _, covariances = self._at(at, group).matrices(as_list(streams))
         return labelled_matrix(names, covariances, library_of(self.latest))
 
     def linkage(self, at: Time | None = None, *, group: str | None = None) -> Floats:
@@ -257,7 +258,3 @@ def _agrees(window: Window, assignments: pa.Table) -> bool:
     streams, reported = np.flatnonzero(medoids >= 0), arrow.numbers(assignments["correlation"])
     found = window.correlations(streams, medoids[streams])
     return np.allclose(found, reported[streams], rtol=0, atol=1e-5, equal_nan=True)
-
-
-def _listed(patterns: str | Sequence[str]) -> Names:
-    return (patterns,) if isinstance(patterns, str) else tuple(patterns)

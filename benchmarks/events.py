@@ -5,14 +5,13 @@
 DATA holds sp500/, server-metrics/ and incidents/. docs/quality.md says where they come from.
 """
 
-import argparse
 from pathlib import Path
 
 import currency_converter
 import labelled
 import numpy as np
 import pandas as pd
-from labelled import load, print_row, transformed
+from labelled import load, print_row, run_sections, transformed
 from scipy.signal import lfilter
 from sklearn.metrics import average_precision_score
 
@@ -205,11 +204,4 @@ def incidents(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (false, planted, broken, history, incidents)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("sections", nargs="*", default=list(sections))
-    arguments = parser.parse_args()
-    for chosen in arguments.sections:
-        sections[chosen](arguments.data)
-        print()
+    run_sections(__doc__, false, planted, broken, history, incidents)

@@ -1,5 +1,7 @@
 """The labelled data sets, and planted ones. docs/quality.md says where the former come from."""
 
+import argparse
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,3 +61,15 @@ def planted(rng: np.random.Generator, sizes: list[int], ticks: int, loading: flo
 
 def print_row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def run_sections(description: str, *sections: Callable[[Path], None]) -> None:
+    """A benchmark's command line: the folder of data, and the names of the sections to run, by default all."""
+    by_name = {section.__name__: section for section in sections}
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("sections", nargs="*", default=list(by_name))
+    arguments = parser.parse_args()
+    for chosen in arguments.sections:
+        by_name[chosen](arguments.data)
+        print()

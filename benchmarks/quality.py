@@ -5,7 +5,6 @@
 DATA holds a folder for each of the sets that docs/quality.md lists.
 """
 
-import argparse
 import random
 from itertools import pairwise
 from pathlib import Path
@@ -13,7 +12,7 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
-from labelled import SETS, agreement, load, planted, print_row, transformed, windows_of
+from labelled import SETS, agreement, load, planted, print_row, run_sections, transformed, windows_of
 
 import beam_correl
 from beam_correl.model.search import constants
@@ -210,11 +209,4 @@ def portfolio(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (labels, noise, faults, portfolio, parts)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("sections", nargs="*", default=list(sections))
-    arguments = parser.parse_args()
-    for chosen in arguments.sections:
-        sections[chosen](arguments.data)
-        print()
+    run_sections(__doc__, labels, noise, faults, portfolio, parts)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cached_property
 from numbers import Integral, Real
@@ -18,6 +18,11 @@ def option(default: Any = MISSING, *, help: str, flag: str | None = None, **argp
     A default of False makes a switch, and a default of () a flag that may be repeated.
     """
     return field(default=default, metadata={"flag": flag, "argparse": {"help": help, **argparse_settings}})
+
+
+def as_list(value: Any) -> list[Any]:
+    """From Python, one value may stand for a list of one."""
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
 def given_fields(values: Mapping[str, Any], declared: Any) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Ask a store about any horizon: what a query finds, and its tables. It needs no Beam."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -21,7 +21,7 @@ from beam_correl.core import (
     arrow,
     counted,
 )
-from beam_correl.core.options import given_fields
+from beam_correl.core.options import as_list, given_fields
 from beam_correl.core.paths import Location
 from beam_correl.model.results import WindowResult
 from beam_correl.ondemand.cover import Cover, NothingHeldError, Summaries
@@ -156,7 +156,7 @@ class Answer:
         """
         if len(self.findings) > 1:
             raise InputError("A matrix is for one horizon and one group. Name them in the query.")
-        frame = labelled_matrix(*self.findings[0].matrix(_listed(streams)), self.library)
+        frame = labelled_matrix(*self.findings[0].matrix(as_list(streams)), self.library)
         if self.library == "pandas":
             frame.attrs = self._timed(self.findings[0].labelled([{}])).to_pandas().iloc[0].to_dict()
         return frame
@@ -164,7 +164,7 @@ class Answer:
     def neighbours(self, stream: str | None = None, *, top: int = 10, match: str | Sequence[str] = ()) -> Any:
         """The streams that correlate most and least with one, or the strongest pairs."""
         findings = having(self.findings, stream, top)
-        rows = [row for one in findings for row in one.labelled(one.neighbours(stream, top, _listed(match)))]
+        rows = [row for one in findings for row in one.labelled(one.neighbours(stream, top, as_list(match)))]
         return converted(self._timed(rows), self.library)
 
     def _timed(self, rows: list[dict[str, Any]]) -> pa.Table:
@@ -204,7 +204,7 @@ class Store:
         The keywords from `k` on are those of `cluster`. `min_coverage` defaults to the index's.
         """
         search = given_fields(locals(), SearchOptions)
-        horizons = list(dict.fromkeys(Length.parse(one, "`horizon`") for one in _listed(horizon)))
+        horizons = list(dict.fromkeys(Length.parse(one, "`horizon`") for one in as_list(horizon)))
         if not horizons:
             raise InputError("`horizon` is required.")
         ask = partial(find, horizons=horizons, until=until, group=group, search=search)
@@ -243,7 +243,3 @@ def open_store(store: Location, tables: str | None = None, *, thorough: bool = F
     With `thorough`, a query reads, and so checks, every segment in its range, even where a total would do.
     """
     return Store(store, tables, thorough=thorough)
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
