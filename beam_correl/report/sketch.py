@@ -13,6 +13,7 @@ from beam_correl.model.ccr.profile import Which
 from beam_correl.model.ccr.window import Window
 from beam_correl.model.correl import CorrelModel, SegmentCcr
 from beam_correl.model.results import Clusters, WindowResult
+from beam_correl.report.strips import Strip
 
 GAP = -128
 STEPS_PER_SIGMA = 25
@@ -36,6 +37,9 @@ class Sketch:
     correlations: Ints  # int8 hundredths: the matrix below its diagonal, row by row
     clusters: Clusters
     cost: int  # in bytes, or their worth in work
+    is_pairwise: bool = False  # format 1 counted a gap as the stream's mean
+    score: float = 0.0  # of the window's strongest event
+    newest: Strip | None = None  # of a provisional window: the segment that no checkpoint holds
 
 
 @dataclass(frozen=True, eq=False)
