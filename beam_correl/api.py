@@ -51,6 +51,7 @@ def cluster(
     max_k: int | None = None,
     absolute: bool | None = None,
     remove_common_mode: bool | None = None,
+    max_lag: int | None = None,
     transform: str | None = None,
     transform_for: Mapping[str, str] | Texts | None = None,
     season: LengthLike | None = None,
@@ -102,6 +103,7 @@ def cluster(
         max_k: Find at most this many clusters.
         absolute: Let mirror images share a cluster.
         remove_common_mode: Search on what is left once the mean of all streams is taken out.
+        max_lag: Let streams share a cluster at delays of up to this many ticks, and give each one's `lag`.
         transform: "none", "diff", "log-return" for prices, or "rate" for counters. The default, "auto",
             chooses from the first horizon, and the result's `transforms` says what each stream got.
         transform_for: Other transforms for the streams with these names or patterns: {"*_total": "rate"}.

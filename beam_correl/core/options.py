@@ -31,6 +31,8 @@ def given_fields(values: Mapping[str, Any], declared: Any) -> dict[str, Any]:
 
 
 MAX_K = 2_000
+MAX_LAG = 200
+TICKS_PER_LAG = 4  # so that delayed streams still share most of a window
 MAX_SEGMENTS_PER_HORIZON = 10_000
 MAX_INDEX_SEGMENTS = 1_000
 TRANSFORMS = ("none", "diff", "log-return", "rate", "auto")
@@ -218,8 +220,14 @@ class _WindowOptions(_Checked):
 class Options(SearchOptions, SeriesOptions, _WindowOptions):
     """The options of CORREL-cluster. Lengths are tick counts (252), durations ("30d") or timedeltas."""
 
+    max_lag: int | None = option(
+        None, type=int, metavar="N", help="let streams share a cluster at delays of up to N ticks"
+    )
+
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._whole("max_lag", 0, MAX_LAG)
+        object.__setattr__(self, "max_lag", self.max_lag or None)
         horizon = self._length("horizon")
         if horizon is None:
             raise InputError("`horizon` is required.")
@@ -243,6 +251,10 @@ class Options(SearchOptions, SeriesOptions, _WindowOptions):
             )
         if not horizon.is_duration and horizon.size < 3:
             raise InputError("`horizon` must be at least 3 ticks: fewer have no correlation.")
+        if self.max_lag and not horizon.is_duration and TICKS_PER_LAG * self.max_lag > horizon.size:
+            raise InputError(
+                f"`max_lag` {self.max_lag} needs a `horizon` of at least {TICKS_PER_LAG * self.max_lag} ticks."
+            )
 
     @property
     def horizon_length(self) -> Length:
@@ -257,6 +269,11 @@ class Options(SearchOptions, SeriesOptions, _WindowOptions):
     @property
     def segments_per_horizon(self) -> int:
         return self.horizon_length.size // self.segment_length.size
+
+    @property
+    def ccr_form(self) -> str | None:
+        """None leaves it to whichever is cheaper. Only rows can be shifted in time."""
+        return "factor" if self.max_lag else None
 
 
 def _misfit(name: str, length: Length, part_name: str, part: Length) -> InputError:

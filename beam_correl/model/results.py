@@ -53,6 +53,7 @@ class Assignments:
     status: Ints
     surprise: Floats | None = None  # these two need a past, which a query does not have
     alert: Ints | None = None
+    lag: Ints | None = None  # ticks by which a stream follows its medoid; 0 for one that has none
 
 
 @dataclass(frozen=True, eq=False)

@@ -57,7 +57,7 @@ KINDS = {
     "past": ("model.events.surprise:Past", "streams mean deviation lowest highest"),
     "assignments": (
         "model.results:Assignments",
-        "streams cluster medoid correlation strength recent status surprise alert",
+        "streams cluster medoid correlation strength recent status surprise alert lag",
     ),
     "clusters": ("model.results:Clusters", "id size medoid cohesion"),
     "event": ("model.results:Event", "kind cluster previous_cluster stream score onset"),

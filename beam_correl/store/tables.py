@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from beam_correl.core import Clock, Floats, Group, InputError, Names
 from beam_correl.core.arrow import from_ids, from_numpy, from_texts
-from beam_correl.model.results import ALERT_NAMES, STATUS_NAMES, WindowResult
+from beam_correl.model.results import ALERT_NAMES, STATUS_NAMES, Assignments, WindowResult
 from beam_correl.ticks.choices import Choices
 from beam_correl.ticks.sequencer import Rejected
 
@@ -37,6 +37,7 @@ _ASSIGNMENTS = {
     "as_of": _TIME,
     "surprise": "float64",
     "alert": "string",
+    "lag": "int64",
 }
 COLUMNS = {
     "assignments": _ASSIGNMENTS,
@@ -99,7 +100,7 @@ def file_metadata(columns: Iterable[str]) -> dict[str, str]:
     ids = [
         {"name": name, "field_name": name, "pandas_type": "int64", "numpy_type": "Int64", "metadata": None}
         for name in columns
-        if name in ("cluster", "previous_cluster")
+        if name in ("cluster", "previous_cluster", "lag")
     ]
     for_pandas = {"index_columns": [], "column_indexes": [], "columns": ids}
     return {"beam_correl.format": str(FORMAT_VERSION), "pandas": json.dumps(for_pandas)}
@@ -173,7 +174,16 @@ def _assignments(windows: list[WindowResult]) -> tuple[list[int], _Columns]:
     )
     alerts = np.concatenate([np.zeros_like(one.status) if one.alert is None else one.alert for one in each])
     columns["alert"] = _names(ALERT_NAMES[1:]).take(from_ids(alerts - 1))  # no alert is null
+    columns["lag"] = _lags(each)
     return [len(one.streams) for one in each], columns
+
+
+def _lags(each: list[Assignments]) -> pa.Array:
+    if all(one.lag is None for one in each):
+        return pa.nulls(sum(len(one.streams) for one in each), pa.int64())
+    lags = np.concatenate([np.zeros_like(one.cluster) if one.lag is None else one.lag for one in each])
+    is_known = np.concatenate([(one.cluster >= 0) & (one.lag is not None) for one in each])
+    return from_numpy(lags, pa.int64(), is_known)
 
 
 def _clusters(windows: list[WindowResult]) -> tuple[list[int], _Columns]:

@@ -11,7 +11,7 @@ from beam_correl.store.results import StoredResults
 from tests.formats import jobs
 from tests.reference import TABLES, read_tables
 
-NEW_COLUMNS = {"assignments": ["surprise", "alert"], "events": ["score", "onset"]}
+NEW_COLUMNS = {"assignments": ["surprise", "alert", "lag"], "events": ["score", "onset"]}
 
 
 def assert_kept(before, after):
