@@ -1,5 +1,6 @@
 """Which transform each of a group's streams gets."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -61,6 +62,18 @@ class Choices:
     def by_stream(self) -> dict[str, str]:
         names = [*TRANSFORMS[:AUTO], "undecided"]
         return {stream: names[code] for stream, code in zip(self.streams, self.codes.tolist(), strict=True)}
+
+    def without(self, gone: Collection[str]) -> "Choices":
+        keep, trial = np.array([name not in gone for name in self.streams], bool), self.trial
+        if trial:
+            trial = _rows(trial, np.array([name not in gone for name in trial.streams], bool))
+        return replace(
+            self,
+            streams=select(self.streams, keep),
+            codes=self.codes[keep],
+            periods=self.periods[keep],
+            trial=trial if trial and trial.streams else None,
+        )
 
     def unsettled(self, block: Block) -> Flags:
         """The streams that have a value in `block` and no final choice."""

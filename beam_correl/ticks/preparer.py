@@ -1,5 +1,6 @@
 """Turn a group's raw ticks into the series that are correlated, for `cluster` and for `index`."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -33,6 +34,11 @@ class Preparer:
                 return [replace(block, values=block.values * np.nan) for block in blocks]
             self.profile = SeasonProfile.empty(season, times, options.bucket)
         return [self._prepared(block, options) if len(block) else block for block in blocks]
+
+    def without(self, gone: Collection[str]) -> "Preparer":
+        """As if these streams had never been seen."""
+        profile = self.profile and self.profile.without(gone)
+        return replace(self, choices=self.choices.without(gone), profile=profile)
 
     def _prepared(self, raw: Block, options: SeriesOptions) -> Block:
         block = raw

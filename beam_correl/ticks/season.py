@@ -1,11 +1,12 @@
 """Take a repeating profile out of each stream, knowing only its past."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
-from beam_correl.core import Block, Floats, InputError, Ints, Length, Names, realign, union
+from beam_correl.core import Block, Floats, InputError, Ints, Length, Names, realign, select, union
 from beam_correl.ticks.transforms import usual_step
 
 REMEMBERED_CYCLES = 8  # after so many, the profile is a moving average, so that it follows slow change
@@ -30,6 +31,10 @@ class SeasonProfile:
             raise InputError(f"`season` {season} must hold at least two ticks.")
         origin = int(times[0]) if season.is_duration else 0
         return cls(origin, (), np.empty((0, slots)), np.empty((0, slots), np.int8))
+
+    def without(self, gone: Collection[str]) -> "SeasonProfile":
+        keep = np.array([name not in gone for name in self.streams], bool)
+        return SeasonProfile(self.origin, select(self.streams, keep), self.means[keep], self.counts[keep])
 
     def removed_from(self, block: Block, season: Length) -> tuple[Block, "SeasonProfile"]:
         """What is left of `block`, and the profile that has learnt from it. A slot's first value gives a gap."""
