@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from beam_correl.core import Clock, Group, InputError, Time, counted
+from beam_correl.core import Clock, Group, InputError, Time, arrow, counted
 from beam_correl.read.times import parse_time
 from beam_correl.store.tables import clock_of, file_metadata, time_type
 
@@ -29,12 +30,12 @@ _ALERT_WORDS = {
 
 
 @dataclass
-class _Change:
+class Change:
     """One event, with the others that have the same cause."""
 
     head: Row
     events: list[Row]
-    members: list[str] = field(default_factory=list)  # that drove a cluster's change, most telling first
+    members: dict[str, None] = field(default_factory=dict)  # that drove it, most telling first
     has_risen: bool = False
 
     @property
@@ -56,31 +57,39 @@ def changes(
     read: Reader, start: Time | None = None, until: Time | None = None, group: Group = None
 ) -> pa.Table:
     """A row for each change that began or was reported in the range. Those of whole clusters come first."""
-    windows = read("windows", None, None)
-    clock, is_grouped = clock_of(windows.schema), "group" in windows.column_names
+    layout = read("windows", (), None).schema
+    return _table(ranked(read, start, until, group), clock_of(layout), "group" in layout.names)
+
+
+def ranked(
+    read: Reader, start: Time | None = None, until: Time | None = None, group: Group = None
+) -> list[tuple[Group, Change]]:
+    layout = read("windows", (), None).schema
+    clock, is_grouped = clock_of(layout), "group" in layout.names
     first = -(2**63) if start is None else parse_time(str(start), clock)
     last = 2**63 if until is None else parse_time(str(until), clock, end=True)
     if first > last:
         raise InputError("`start` is after `until`.")
 
-    def rows(table: str, as_of: Collection[int] | None, columns: Sequence[str]) -> dict[Group, list[Row]]:
-        found = read(table, as_of, [*["group"] * is_grouped, *columns])
+    def rows(table: str, columns: Sequence[str]) -> dict[Group, list[Row]]:
+        found = read(table, None, [*["group"] * is_grouped, *columns])
         types = (f.with_type(pa.int64()) if f.name in _TIMES else f for f in found.schema)
         by_group = defaultdict(list)
         for row in found.cast(pa.schema(types)).to_pylist():
             by_group[row.get("group")].append(row)
         return by_group
 
-    def members(name: Group, as_of: Collection[int]) -> list[Row]:
-        return rows("assignments", as_of, _MEMBER)[name]
+    def members(name: Group, as_of: Collection[int]) -> pa.Table:
+        found = read("assignments", as_of, [*["group"] * is_grouped, *_MEMBER])
+        return found if name is None else found.filter(pc.equal(found["group"], name))
 
     closings = {
-        name: sorted(row["as_of"] for row in some) for name, some in rows("windows", None, ["as_of"]).items()
+        name: sorted(row["as_of"] for row in some) for name, some in rows("windows", ["as_of"]).items()
     }
     if group is not None and group not in closings:
         raise InputError(f"There is no group {group!r}.")
-    found: list[tuple[Group, _Change]] = []
-    for name, events in sorted(rows("events", None, _EVENT).items(), key=lambda item: item[0] or ""):
+    found: list[tuple[Group, Change]] = []
+    for name, events in sorted(rows("events", _EVENT).items(), key=lambda item: item[0] or ""):
         for event in events:
             event["onset"] = event["window_end"] if event["onset"] is None else event["onset"]
         events = [
@@ -92,7 +101,7 @@ def changes(
         if group in (None, name):
             found += [(name, change) for change in _gathered(events, closings[name], partial(members, name))]
     found.sort(key=lambda pair: (not pair[1].is_of_clusters, -(pair[1].score or 0), pair[1].head["onset"]))
-    return _table(found, clock, is_grouped)
+    return found
 
 
 def _by_onset(event: Row) -> tuple[int, float, str]:
@@ -100,17 +109,17 @@ def _by_onset(event: Row) -> tuple[int, float, str]:
 
 
 def _gathered(
-    events: list[Row], closings: list[int], assignments: Callable[[Collection[int]], list[Row]]
-) -> list[_Change]:
+    events: list[Row], closings: list[int], assignments: Callable[[Collection[int]], pa.Table]
+) -> list[Change]:
     """Events have one cause if they began within a segment of one another, and concern the same streams or kind."""
     segment = int(np.median(np.diff(closings))) if len(closings) > 1 else 0
-    found: list[_Change] = []
+    found: list[Change] = []
     for event in sorted((event for event in events if event["stream"] is None), key=lambda e: e["as_of"]):
         silences = [change for change in found if change.head["kind"] == "silent"]
         if event["kind"] == "recovered" and silences:
             silences[-1].events.append(event)
         else:
-            found.append(_Change(event, [event]))
+            found.append(Change(event, [event]))
     _add_members(found, closings, assignments)
 
     of_clusters, by_stream = list(found), defaultdict(list)
@@ -118,12 +127,17 @@ def _gathered(
         (event for event in events if event["stream"]), key=lambda e: (e["as_of"], e["kind"])
     ):
         by_stream[event["stream"]].append(event)
-    newest: dict[tuple[Any, ...], _Change] = {}
+    newest: dict[tuple[Any, ...], Change] = {}
+    onsets, reported = (np.array([one.head[name] for one in found], np.int64) for name in ("onset", "as_of"))
     for story in sorted(
         (one for some in by_stream.values() for one in _stories(some)), key=lambda s: _by_onset(s[0])
     ):
         event = story[0]
-        cause = next((change for change in of_clusters if _explains(change, event, segment)), None)
+        is_near = (onsets <= event["onset"] + segment) & (
+            (onsets >= event["onset"] - segment) | (reported >= event["as_of"])
+        )
+        candidates = (of_clusters[i] for i in np.flatnonzero(is_near))
+        cause = next((change for change in candidates if _explains(change, event, segment)), None)
         if cause is None:
             key = (
                 (event["cluster"], event["previous_cluster"])
@@ -131,7 +145,7 @@ def _gathered(
                 else (event["kind"],)
             )
             if key not in newest or event["onset"] - newest[key].head["onset"] > segment:
-                found.append(_Change(event, []))
+                found.append(Change(event, []))
                 newest[key] = found[-1]
             cause = newest[key]
         cause.events += story
@@ -153,7 +167,7 @@ def _stories(events: list[Row]) -> list[list[Row]]:
     return stories
 
 
-def _explains(change: _Change, event: Row, segment: int) -> bool:
+def _explains(change: Change, event: Row, segment: int) -> bool:
     head = change.head
     if event["kind"] == "recovered" or head["kind"] in ("silent", "recovered"):
         return False
@@ -166,7 +180,7 @@ def _explains(change: _Change, event: Row, segment: int) -> bool:
 
 
 def _add_members(
-    found: list[_Change], closings: list[int], assignments: Callable[[Collection[int]], list[Row]]
+    found: list[Change], closings: list[int], assignments: Callable[[Collection[int]], pa.Table]
 ) -> None:
     before = dict(zip(closings[1:], closings, strict=False))
 
@@ -175,22 +189,31 @@ def _add_members(
         return before.get(as_of, as_of) if head["kind"] in ("merged", "ended") else as_of
 
     found = [change for change in found if change.head["kind"] not in ("silent", "recovered")]
-    windows = defaultdict(list)
-    for row in assignments({window_of(change.head) for change in found}) if found else ():
-        windows[row["as_of"]].append(row)
+    if not found:
+        return
+    table = assignments({window_of(change.head) for change in found})
+    names, (as_of, clusters, strength, recent) = (
+        arrow.whole(table["stream"]),
+        (arrow.numbers(table[name]) for name in ("as_of", "cluster", "strength", "recent")),
+    )
+    order = as_of.argsort(kind="stable")
+    as_of = as_of[order]
     for change in found:
-        head = change.head
+        head, window = change.head, window_of(change.head)
         cluster = head["previous_cluster"] if head["kind"] == "merged" else head["cluster"]
-        rows = [row for row in windows[window_of(head)] if cluster in (None, row["cluster"])]
-        if head["kind"] != "shifted":
-            change.members = [row["stream"] for row in sorted(rows, key=lambda row: -(row["strength"] or 0))]
-            continue
-        gains = {row["stream"]: row["recent"] - row["strength"] for row in rows if None not in row.values()}
-        change.has_risen = sum(gains.values()) > 0
-        change.members = sorted(gains, key=gains.__getitem__, reverse=change.has_risen)[:_MOST_DRIVERS]
+        rows = order[as_of.searchsorted(window) : as_of.searchsorted(window, "right")]
+        rows = rows if cluster is None else rows[clusters[rows] == cluster]
+        if head["kind"] == "shifted":
+            rows = rows[~np.isnan(recent[rows] - strength[rows])]
+            gains = recent[rows] - strength[rows]
+            change.has_risen = bool(gains.sum() > 0)
+            rows = rows[np.argsort(-gains if change.has_risen else gains, kind="stable")[:_MOST_DRIVERS]]
+        else:
+            rows = rows[np.argsort(-np.nan_to_num(strength[rows]), kind="stable")]
+        change.members = dict.fromkeys(names.take(arrow.from_numpy(rows)).to_pylist())
 
 
-def _in_words(change: _Change) -> str:
+def in_words(change: Change) -> str:
     kind, cluster, previous = (change.head[name] for name in ("kind", "cluster", "previous_cluster"))
     streams = counted(len(change.streams), "stream")
     if kind in _ALERT_WORDS:
@@ -210,7 +233,7 @@ def _in_words(change: _Change) -> str:
     }[kind]
 
 
-def _table(found: list[tuple[Group, _Change]], clock: Clock, is_grouped: bool) -> pa.Table:
+def _table(found: list[tuple[Group, Change]], clock: Clock, is_grouped: bool) -> pa.Table:
     time, whole, text = time_type(clock), pa.int64(), pa.string()
     types = {
         "rank": whole,
@@ -239,7 +262,7 @@ def _table(found: list[tuple[Group, _Change]], clock: Clock, is_grouped: bool) -
                 "window_end": min(event["window_end"] for event in change.events),
                 "cluster": change.head["cluster"] if is_one_cluster else None,
                 "events": len(change.events),
-                "change": _in_words(change),
+                "change": in_words(change),
                 "streams": change.streams,
             }
         )

@@ -67,7 +67,11 @@ KINDS = {
         "jumpy gone sequence is_latest is_provisional",
     ),
     # The report
-    "sketch": ("report.sketch:Sketch", "as_of streams times curves correlations clusters cost"),
+    "sketch": (
+        "report.sketch:Sketch",
+        "as_of streams times curves correlations clusters cost is_pairwise score newest",
+    ),
+    "strip": ("report.strips:Strip", "streams times centres deviations"),
     "sketched_result": ("report.sketch:SketchedResult", f"{_RESULT} sketch"),
     "album": ("report.sketch:Album", "stride sketches"),
     "run_record": ("report.contents:RunRecord", "settings reading notes latest"),

@@ -137,6 +137,7 @@ class Feed:
         self.is_resumed = bool(progress)
         self.known_ticks = 0  # skipped, because an earlier run had them
         self._strays: list[str] = []
+        self._columns: set[str] = set()  # of wide input, whether or not they have values
         self._not_positive = 0  # values that have no log-return
 
     def take(self, batches: Iterable[tuple[Group, Batch]]) -> Iterator[list[GroupSegment]]:
@@ -204,7 +205,10 @@ class Feed:
         strays = (
             f"Left out times that lie in the future, far beyond the rest: {listed(self._strays, show=str)}."
         )
-        return described(self.choices(), self._options) + notes + [strays] * bool(self._strays)
+        choices = self.choices()
+        if empty := sorted(self._columns.difference(*(one.streams for one in choices.values()))):
+            notes.append(f"Left out for having no values at all: {listed(empty, show=str)}.")
+        return described(choices, self._options) + notes + [strays] * bool(self._strays)
 
     def _without_strays(self, group: Group, batch: Batch) -> Batch:
         """One row that is dated years ahead would make all later data old. A forecast gets there step by step."""
@@ -244,6 +248,8 @@ class Feed:
         segmenter.check_clock(batch.clock)
         batch, known = self._histories[group].unseen(batch)
         self.known_ticks += known
+        if isinstance(batch, Block) and len(batch):
+            self._columns.update(batch.streams)
         segments = self._given(group, segmenter.push(batch))
         self._not_positive += self._without_logarithm(batch, segmenter.choices())
         return segments
