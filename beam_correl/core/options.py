@@ -144,6 +144,11 @@ class SeriesOptions(_Checked):
         """Pairs of a pattern and a transform. A stream's name may itself hold an equals sign."""
         return [rule.rpartition("=")[::2] for rule in self.transform_for]
 
+    @cached_property
+    def declared_counters(self) -> dict[str, bool]:
+        """Whether each metric is a counter, where the input itself says. The input fills this in as it is read."""
+        return {}
+
     @property
     def season_length(self) -> Length | None:
         return self.season if isinstance(self.season, Length) else None

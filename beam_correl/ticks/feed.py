@@ -163,6 +163,12 @@ class Feed:
         """For live input: the next tick is at `time`, so a segment need not wait for the rest of it."""
         return self._given(group, self._segmenters[group].expect(time)) if group in self._segmenters else []
 
+    def forget(self, group: Group, streams: set[str]) -> None:
+        """For live input: if these come again, they are new streams."""
+        state = self.state_of(group)
+        state.preparer = state.preparer.without(streams)
+        self._segmenters[group] = self._make_segmenter(self._options, state)
+
     def state_of(self, group: Group) -> Any:
         """A snapshot of the group's segmenter, if it has one."""
         return self._segmenters[group].snapshot() if group in self._segmenters else None
