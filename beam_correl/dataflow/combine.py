@@ -1,6 +1,7 @@
 """Segments' blocks, in fixed windows, combined into a CCR per segment."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import apache_beam as beam
@@ -9,7 +10,7 @@ from apache_beam.typehints.typehints import normalize
 
 from beam_correl.core import Block, Options
 from beam_correl.dataflow.fold import Action, Turn
-from beam_correl.dataflow.state import ValueCoder, register
+from beam_correl.dataflow.state import Stored, ValueCoder, encoded_size, entries, read, register
 from beam_correl.model.ccr.forms import Ccr, DenseCcr, FactorCcr, Fading, combine, dense_is_cheaper, summarise
 from beam_correl.model.correl import SegmentCcr
 from beam_correl.ticks.segmenter import Place, Segment
@@ -37,7 +38,8 @@ class CcrCombineFn(beam.CombineFn):
     def __init__(self, options: Options, form: str | None = None, *, rows_up_to: int = 0) -> None:
         super().__init__()
         self._rows_up_to = rows_up_to
-        self._fading, self._segments, self._form = Fading.of(options), options.segments_per_horizon, form
+        self._fading, self._segments = Fading.of(options), options.segments_per_horizon
+        self._form = form or options.ccr_form
 
     def create_accumulator(self) -> tuple[Ccr, ...]:
         return ()
@@ -96,17 +98,13 @@ class SummariseSegments(beam.PTransform):
         self._options, self._rows_up_to = options, rows_up_to
 
     def expand(self, segments: beam.PCollection) -> beam.PCollection:
-        combiner, per_horizon = (
-            CcrCombineFn(self._options, rows_up_to=self._rows_up_to),
-            self._options.segments_per_horizon,
-        )
+        options = self._options
+        combiner = CcrCombineFn(options, rows_up_to=self._rows_up_to)
         if not segments.is_bounded:
             # The sequencer has closed the window already, by the payload's time. A second window, by Beam's
             # time, would drop a segment that a late element completes, and the fold would wait for ever.
-            return segments | "Ccr" >> beam.FlatMap(_live_turns, combiner, per_horizon).with_output_types(
-                Turn
-            )
-        stamp = beam.FlatMap(_stamped_blocks, per_horizon)
+            return segments | "Ccr" >> beam.FlatMap(_live_turns, combiner, options).with_output_types(Turn)
+        stamp = beam.FlatMap(_stamped_blocks, options)
         ccrs = (
             segments
             | "Blocks" >> stamp.with_output_types(tuple[_Key, tuple[_Piece, Block]])
@@ -119,34 +117,47 @@ class SummariseSegments(beam.PTransform):
         return turns | "Global" >> beam.WindowInto(window.GlobalWindows())
 
 
-def join_pieces(pieces: list[SegmentCcr]) -> SegmentCcr:
+def will_be_dense(block: Block, options: Options) -> bool:
+    return not options.ccr_form and dense_is_cheaper(*block.values.shape, options.segments_per_horizon)
+
+
+def join_pieces(pieces: list[Any]) -> SegmentCcr:
+    """Of SegmentCcrs, or of the `entries` that they were cut into."""
+    if isinstance(pieces[0], Stored):
+        pieces = list(read(pieces, {entry.name for entry in pieces}).values())
     return SegmentCcr(pieces[0].place, combine([piece.ccr for piece in pieces if piece.ccr]))
 
 
-def _pieces(element: tuple[str | None, Segment], per_horizon: int) -> Iterator[tuple[_Piece, list[Block]]]:
+def _pieces(element: tuple[str | None, Segment], options: Options) -> Iterator[tuple[_Piece, list[Block]]]:
     """The blocks to combine. Factor CCRs do not shrink as they combine, so they travel apart."""
     group, segment = element
     place, blocks = segment.place, segment.blocks()
-    is_dense = dense_is_cheaper(len(segment.block.streams), len(blocks[0]), per_horizon)
+    is_dense = will_be_dense(blocks[0], options)
     pieces = [blocks] if is_dense else [[block] for block in blocks]
     fields = place.sequence, place.number, place.as_of, place.is_provisional, place.has_changes
     return (((group, fields, index, len(pieces)), piece) for index, piece in enumerate(pieces))
 
 
-def _stamped_blocks(element: tuple[str | None, Segment], per_horizon: int) -> Iterator[Any]:
+def _stamped_blocks(element: tuple[str | None, Segment], options: Options) -> Iterator[Any]:
     """A second of event time stands for a segment, or for a few small ones."""
     group, segment = element
     sequence, is_small = segment.place.sequence, segment.block.values.size <= _SMALL_CELLS
     second = sequence - sequence % _SEGMENTS_PER_WINDOW if is_small else sequence
-    for index, (piece, blocks) in enumerate(_pieces(element, per_horizon)):
+    for index, (piece, blocks) in enumerate(_pieces(element, options)):
         for block in blocks:
             yield window.TimestampedValue(((group, index, is_small), (piece, block)), second)
 
 
-def _live_turns(
-    element: tuple[str | None, Segment], combiner: CcrCombineFn, per_horizon: int
-) -> Iterator[Turn]:
-    return (_turn(piece, combiner.apply(blocks)) for piece, blocks in _pieces(element, per_horizon))
+def _live_turns(element: tuple[str | None, Segment], combiner: CcrCombineFn, options: Options) -> list[Turn]:
+    turns = [_turn(piece, combiner.apply(blocks)) for piece, blocks in _pieces(element, options)]
+    # A dense CCR cannot be cut by ticks, so if it is too large its bytes are.
+    cut = [entry for turn in turns for entry in entries(str(turn.piece), turn.item)]
+    if len(cut) == len(turns):
+        return turns
+    return [
+        replace(turns[0], item=entry, nbytes=encoded_size(entry), piece=index, pieces=len(cut))
+        for index, entry in enumerate(cut)
+    ]
 
 
 def _turn(piece: _Piece, ccr: Any) -> Turn:

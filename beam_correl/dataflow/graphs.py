@@ -7,12 +7,11 @@ import apache_beam as beam
 import numpy as np
 
 from beam_correl.core import IndexOptions, Options
-from beam_correl.dataflow.combine import SummariseSegments, join_pieces
+from beam_correl.dataflow.combine import SummariseSegments, join_pieces, will_be_dense
 from beam_correl.dataflow.fold import OrderedFold
 from beam_correl.dataflow.legs import Plan
 from beam_correl.dataflow.metrics import MeteredModel
 from beam_correl.dataflow.state import Opaque
-from beam_correl.model.ccr.forms import dense_is_cheaper
 from beam_correl.model.results import WindowResult
 from beam_correl.ondemand import model as index
 from beam_correl.ticks.segmenter import Segment
@@ -41,7 +40,7 @@ def plan_for(options: Options | IndexOptions) -> Plan:
         partial(fold_segments, options),
         Segment,
         lambda segment: segment.place.sequence + (not segment.place.is_provisional),
-        partial(_bytes_held, _summarising(options).segments_per_horizon),
+        partial(_bytes_held, _summarising(options)),
     )
 
 
@@ -52,9 +51,9 @@ def _summarising(options: Options | IndexOptions) -> Options:
     return Options(horizon=3, segment=3, attenuation=options.attenuation, half_life=options.half_life)
 
 
-def _bytes_held(segments_per_horizon: int, segment: Segment) -> int:
+def _bytes_held(options: Options, segment: Segment) -> int:
     streams, ticks = segment.block.values.shape
-    is_dense = dense_is_cheaper(streams, ticks, segments_per_horizon)
+    is_dense = will_be_dense(segment.block, options)
     squares = _SQUARES_WITH_GAPS if is_dense and np.isnan(segment.block.values[:8]).any() else 1
     ccr = 8 * streams * (squares * streams if is_dense else ticks)
     return ccr + _BYTES_PER_SEGMENT + _BYTES_PER_RESULT_ROW * streams

@@ -104,19 +104,24 @@ class Stored(Weightless):
 
 
 def add(bag: Any, name: str, value: Any) -> None:
+    for entry in entries(name, value):
+        bag.add(entry)
+
+
+def entries(name: str, value: Any) -> Iterator[Stored]:
     if encoded_size(value) <= ENTRY_BYTES:
-        bag.add(Stored(name, value))
+        yield Stored(name, value)
         return
     data = codec.encode(value)
     for offset in range(0, len(data), ENTRY_BYTES):
-        bag.add(Stored(name, data[offset : offset + ENTRY_BYTES], offset))
+        yield Stored(name, data[offset : offset + ENTRY_BYTES], offset)
 
 
-def read(entries: Iterable[Stored], names: Collection[str]) -> dict[str, Any]:
+def read(stored: Iterable[Stored], names: Collection[str]) -> dict[str, Any]:
     """The values that `add` stored under these names. A bag gives its entries in any order."""
     values: dict[str, Any] = {}
     stretches: dict[str, dict[int, bytes]] = defaultdict(dict)
-    for entry in entries:
+    for entry in stored:
         if entry.name in names and entry.offset is None:
             values[entry.name] = entry.value
         elif entry.name in names and entry.offset is not None:

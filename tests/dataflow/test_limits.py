@@ -87,6 +87,21 @@ def test_cutting_elements_and_state_changes_no_result(live, tmp_path, monkeypatc
     assert_same_tables(read_tables(tmp_path), expected)
 
 
+def test_a_live_dense_ccr_travels_in_pieces_under_the_limit(tmp_path, monkeypatch):
+    frame, options = with_gaps(planted([20, 20], 400), 0.05), Options(horizon=320, segment=40)
+    expected, sizes, note = cluster(frame, options), [], fold.Cursor.note
+    monkeypatch.setattr(state, "ENTRY_BYTES", 20_000)  # six matrices of 40 × 40 are 76,800 bytes
+    monkeypatch.setattr(
+        fold.Cursor, "note", lambda c, turn: sizes.append(len(codec.encode(turn))) or note(c, turn)
+    )
+    with beam.Pipeline(FnApiRunner()) as pipeline:
+        source = pipeline | beam.Create([Block(frame.index.to_numpy(), tuple(frame), frame.to_numpy().T)])
+        _ = as_unbounded(source) | CorrelCluster(options) | WriteTables(tmp_path)
+    assert sum(sizes) > 10 * 76_800
+    assert max(sizes) < 21_000
+    assert_same_tables(read_tables(tmp_path), expected)
+
+
 class Bag(list):
     added = 0
 
