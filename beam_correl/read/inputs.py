@@ -1,5 +1,6 @@
 """The tables of an archive, each with its recipe."""
 
+import copy
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -45,7 +46,7 @@ class Inputs:
             *options.time_column,
             *filter(None, [options.group_column]),
         }
-        self._has_read_all_dates = False
+        self._has_read_all_dates, self._has_several = False, len(items) > 1
         self.recipe = self._first_recipe()
         if self._date_months_differently():
             self._sniffer.times = replace(self._sniffer.times, stands_for="months")
@@ -62,6 +63,18 @@ class Inputs:
                 recipe = self._recipe(table, constants)
             yield table, Decoder(recipe, options or self.options, constants, self.notes)
 
+    @property
+    def learnt(self) -> object:
+        """All that the files so far mean for the next."""
+        return self._sniffer.learnt, self._has_read_all_dates
+
+    def alone(self, file: File, notes: Notes, columns: Sequence[str] = ()) -> "Inputs":
+        """One file, for another worker to read as it would be read next. `columns` are its own, if known."""
+        one = copy.copy(self)
+        one.items, one._file_names, one._footers = [file], {file: self._file_names[file]}, Footers()
+        one.notes, one._sniffer = notes, self._sniffer.copied(notes, columns)
+        return one
+
     def close(self) -> None:
         self._footers.close()
 
@@ -72,7 +85,9 @@ class Inputs:
                 continue
             table = None
             for table in tables_in(item, self.options, self._footers, self.notes):
-                table.is_whole_input = table.is_small and table.delimiter is not None and len(self.items) == 1
+                table.is_whole_input = (
+                    table.is_small and table.delimiter is not None and not self._has_several
+                )
                 keys = self._folder_keys.difference(table.columns) if self._folder_keys else ()
                 constants = {key: text for key, text in item.partitions().items() if key in keys}
                 yield table, constants | {FILE: self._file_names[item]}
@@ -81,7 +96,7 @@ class Inputs:
 
     def _recipe(self, table: RawTable, constants: dict[str, str]) -> Recipe:
         layout = self._sniffer.layout(table, constants)
-        if not layout.times and layout.name not in ("transposed", "files") and len(self.items) > 1:
+        if not layout.times and layout.name not in ("transposed", "files") and self._has_several:
             raise InputError(
                 f"{table.name} has no time column to put it in order. Name it with `time_column`."
             )

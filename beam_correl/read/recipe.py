@@ -1,5 +1,6 @@
 """The recipe: all that is worked out about an input from its first rows, and then never changes."""
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import filterfalse, islice
@@ -97,6 +98,18 @@ class Sniffer:
     @property
     def goes_on(self) -> bool:
         return self._earlier is not None
+
+    @property
+    def learnt(self) -> object:
+        """All that the tables so far mean for the next."""
+        return self.times, frozenset(self._codes), frozenset(self._orders), frozenset(self._layouts)
+
+    def copied(self, notes: Notes, columns: Sequence[str] = ()) -> "Sniffer":
+        """One that learns by itself from here on. It keeps only the layouts that have these columns."""
+        other = copy.copy(self)
+        other._notes, other._codes, other._orders = notes, set(self._codes), set(self._orders)
+        other._layouts = {shape: one for shape, one in self._layouts.items() if shape.issuperset(columns)}
+        return other
 
     def recipe(self, table: RawTable, constants: Mapping[str, str] = {}) -> Recipe:
         """`constants` are further columns, with one text for all rows. May raise `DoubtError`."""
