@@ -29,7 +29,8 @@ def is_workbook(raw: pa.NativeFile) -> bool:
     return magic == b"\xd0\xcf\x11\xe0"  # xls
 
 
-def read_workbook(file: File, options: ReadOptions, notes: Notes) -> Iterator[RawTable]:
+def read_sheets(file: File, which: str | None, notes: Notes) -> tuple[dict[str, list[Row]], bool]:
+    """The cells of one sheet or of all, as text, and whether serial dates count from 1904."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -37,7 +38,7 @@ def read_workbook(file: File, options: ReadOptions, notes: Notes) -> Iterator[Ra
             content = io.BytesIO(raw.read())
         counts_from_1904 = _counts_from_1904(content)
         book = CalamineWorkbook.from_filelike(io.BytesIO(content.getvalue()))
-        names = _wanted(book.sheet_names, options.table, file.name)
+        names = _wanted(book.sheet_names, which, file.name)
         sheets = {
             name: _rows(
                 book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False), notes
@@ -46,6 +47,11 @@ def read_workbook(file: File, options: ReadOptions, notes: Notes) -> Iterator[Ra
         }
     except CalamineError as error:
         raise InputError(f"Cannot read {file.name}: {error}") from error
+    return sheets, counts_from_1904
+
+
+def read_workbook(file: File, options: ReadOptions, notes: Notes) -> Iterator[RawTable]:
+    sheets, counts_from_1904 = read_sheets(file, options.table, notes)
     sizes = {name: sum(map(is_data, rows)) for name, rows in sheets.items()}
     # A sheet of notes may hold a date or two.
     tables = [name for name, size in sizes.items() if size and size >= min(5, max(sizes.values()))]
