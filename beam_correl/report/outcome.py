@@ -33,6 +33,12 @@ class Outcome:
                 self.windows += 1
                 self.events += len(result.events)
 
+    def forget(self, group: Group, streams: set[str]) -> None:
+        """A follower does not keep the names that have left its horizon."""
+        self._listed.get(group, set()).difference_update(streams)
+        for name in streams:
+            self.jumpy.pop(in_group(group, name), None)
+
     def notes(self, feed: Feed) -> list[str]:
         """Plain sentences about what was skipped, what is waiting, and what may mislead."""
         options, states = self.options, [progress.segmenter for progress in feed.progress().values()]
