@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from beam_correl.core import Floats, Group, InputError, Ints, Options, Time, arrow, positions
 from beam_correl.core.options import as_list
 from beam_correl.core.paths import Location
-from beam_correl.model import hierarchy
+from beam_correl.model import hierarchy, neighbours
 from beam_correl.model.ccr.window import Window
 from beam_correl.read.archive import Archive
 from beam_correl.read.times import parse_time
@@ -179,7 +179,7 @@ class Result:
         return Contents.of_tables(self._arrow, self._checkpoint, self._record)
 
     def _tree(self, one: Neighbourhood) -> Floats:
-        correlations = np.nan_to_num(one.matrices(())[1])
+        correlations = np.nan_to_num(one.in_step().matrices(())[1])
         if len(correlations) < 2:
             raise InputError("A tree needs two clustered streams, and this window has fewer.")
         distances = 1 - (np.abs(correlations) if self.options.absolute else correlations)
@@ -216,9 +216,10 @@ class Result:
         ccrs = [ccr for segment in segments if (ccr := ccr_of(segment, self.options))]
         rows = self._of_group("assignments", group)
         rows = arrow.filtered(rows, arrow.numbers(rows["as_of"]) == as_of)
-        if not ccrs or not _agrees(window := Window(ccrs), rows):
+        lags = arrow.numbers(rows["lag"].fill_null(0))
+        if not ccrs or not _agrees(window := Window(ccrs), rows, lags):
             raise InputError("The input has changed since it was clustered. Cluster it again.")
-        return Neighbourhood(window, arrow.numbers(rows["cluster"]))
+        return Neighbourhood(window, arrow.numbers(rows["cluster"]), False, lags, self.options.max_lag or 0)
 
 
 def open_results(folder: Location, tables: str | None = None) -> Result:
@@ -250,11 +251,11 @@ def _segments_until(archive: Archive, options: Options, as_of: int, group: Group
     return []
 
 
-def _agrees(window: Window, assignments: pa.Table) -> bool:
+def _agrees(window: Window, assignments: pa.Table, lags: Ints) -> bool:
     """Whether a window has the streams of these rows, and their correlations."""
     if window.streams != tuple(arrow.to_texts(assignments["stream"])):
         return False
     medoids: Ints = positions(arrow.to_texts(assignments["medoid"]), window.streams)
     streams, reported = np.flatnonzero(medoids >= 0), arrow.numbers(assignments["correlation"])
-    found = window.correlations(streams, medoids[streams])
+    found = neighbours.correlations(window, streams, medoids[streams], lags[streams])
     return np.allclose(found, reported[streams], rtol=0, atol=1e-5, equal_nan=True)

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from beam_correl.core.fold import Snapshot
 from beam_correl.core.options import Options
@@ -11,6 +12,8 @@ from beam_correl.model.ccr.window import Window
 from beam_correl.model.clustering import ClusteredWindow, cluster_window
 from beam_correl.model.events.monitor import Monitor
 from beam_correl.model.events.surprise import Past
+from beam_correl.model.lags.alignment import Alignment
+from beam_correl.model.lags.following import Aligner
 from beam_correl.model.results import WindowResult
 from beam_correl.ticks.segmenter import Place
 
@@ -28,14 +31,16 @@ class ModelHead:
     monitor: Monitor = field(default_factory=Monitor)
     windows: int = 0
     dormant: ClusteredWindow | None = None  # the last clusters, while a pause in the input leaves none
+    alignment: Alignment | None = None  # with `max_lag`
 
 
 class CorrelModel:
-    window: Window  # the one that was clustered last
+    window: Window  # the one that was clustered last; with `max_lag`, its streams are in step
 
     def __init__(self, options: Options) -> None:
         self.options, self._size = options, options.segments_per_horizon
         self._head, self.ring = ModelHead(), Ring(self._size)
+        self._aligner = Aligner(options)
 
     @property
     def windows(self) -> int:
@@ -48,18 +53,17 @@ class CorrelModel:
         # An incomplete segment joins a whole horizon, in place of pushing the oldest segment out.
         if not self._is_complete(item):
             self.ring = Ring(self._size + 1, self.ring.segments, self.ring.columns)
-        self.ring.advance(place.number, item.ccr)
+        dropped = self.ring.advance(place.number, item.ccr)
         missing = self.ring.size - (place.number - first + 1)
         if missing > 0:
             # The first window's surprise is measured against the segments before its newest.
             past = Past.of(self.ring.window()) if missing == 1 else Past()
             self._head = ModelHead(first, monitor=Monitor(past=past))
             return []
-        window = self.window = self.ring.window()
         previous, is_draining = head.dormant or head.previous, self._is_draining(item)
-        clustering = cluster_window(
-            window,
-            options,
+        cluster = partial(
+            cluster_window,
+            options=options,
             as_of=place.as_of,
             slots=self._buckets(place),
             previous=previous,
@@ -67,11 +71,24 @@ class CorrelModel:
             segments_per_horizon=self._size,
             hold=is_draining,
         )
+        alignment = None
+        if options.max_lag:
+            alignment = (head.alignment or Alignment()).after(dropped, options.max_lag)
+            if not is_draining:
+                alignment = self._aligner.reviewed(self.ring, alignment, previous, place.number, cluster)
+        ring = self._aligner.aligned(self.ring, alignment)
+        window = self.window = ring.window()
+        clustering = cluster(window)
         # Clusters do not end because all the input has paused. They go on when it does.
         dormant = previous if is_draining and not len(clustering.result.clusters.id) else None
         if dormant:
             clustering = replace(clustering, result=replace(clustering.result, events=[]))
-        monitor, result = head.monitor.after(self.ring.segments, place.number, window, clustering, previous)
+        monitor, result = head.monitor.after(
+            ring.segments, place.number, item.ccr, window, clustering, previous
+        )
+        if alignment:
+            assignments = self._aligner.with_lags(result.assignments, self.ring, window, alignment)
+            result = replace(result, assignments=assignments)
         looks_for_jumps = place.is_provisional or (place.number - first + 1) % self._size == 0
         result = replace(
             result,
@@ -79,7 +96,8 @@ class CorrelModel:
             sequence=place.sequence,
             is_provisional=place.is_provisional,
         )
-        self._head = ModelHead(first, replace(clustering, result=result), monitor, head.windows + 1, dormant)
+        clustering = replace(clustering, result=result)
+        self._head = ModelHead(first, clustering, monitor, head.windows + 1, dormant, alignment)
         return [result]
 
     def _is_draining(self, item: SegmentCcr) -> bool:
@@ -95,8 +113,8 @@ class CorrelModel:
         if item.ccr is None:
             if self._head.previous is None:
                 return []
-            self.window, result = self.ring.window(), self._head.previous.result
-            results = [replace(result, jumpy=self.window.jumpy_streams())]
+            self.window = self._aligner.aligned(self.ring, self._head.alignment).window()
+            results = [replace(self._head.previous.result, jumpy=self.window.jumpy_streams())]
         else:
             trial = copy.copy(self)
             trial.ring = self.ring.copy()

@@ -10,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_correl.core import Clock, Floats, Group, InputError, Ints, Names, Options
+from beam_correl.core import Block, Clock, Floats, Group, InputError, Ints, Names, Options
 from beam_correl.core.arrow import filtered, numbers
 from beam_correl.model import neighbours
-from beam_correl.model.ccr.forms import Ccr, Fading, combine, summarise
+from beam_correl.model.ccr.forms import Ccr, FactorCcr, Fading, combine, summarise
 from beam_correl.model.ccr.window import Window
 from beam_correl.model.correl import CorrelModel, SegmentCcr
+from beam_correl.model.lags.alignment import delayed
 from beam_correl.read.options import matches
 from beam_correl.store.checkpoint import Checkpoint
 from beam_correl.store.guard import ENGINE_SETTINGS
@@ -95,6 +96,17 @@ class Neighbourhood:
     window: Window
     clusters: Ints
     is_provisional: bool = False
+    lags: Ints | None = None  # each stream's, behind its medoid
+    max_lag: int = 0
+
+    def in_step(self) -> "Neighbourhood":
+        """With each stream moved in time onto its medoid."""
+        if self.lags is None or not self.lags.any():
+            return self
+        held, streams, first = self.window.held, self.window.streams, self.window.segments[0]
+        values = delayed(held.values(np.arange(len(streams))), -self.lags, np.nan)
+        window = Window([FactorCcr(Block(held.times, streams, values, first.clock), first.fading)])
+        return Neighbourhood(window, self.clusters, self.is_provisional)
 
     def clustered(self) -> Ints:
         return np.flatnonzero(self.clusters >= 0)
@@ -108,16 +120,17 @@ class Neighbourhood:
         names = self.window.streams
         if stream not in names:
             raise unknown_stream(stream, names, "that window")
-        others, correlations = neighbours.nearest(self.window, names.index(stream), self._candidates(match))
-        ranks = [rank for rank in range(len(others)) if rank < top or rank >= len(others) - top]
+        index = names.index(stream)
+        found = neighbours.nearest(self.window, index, self._candidates(match), self.max_lag)
         return [
-            self._row(names.index(stream), others[rank], correlations[rank]) | {"rank": rank + 1}
-            for rank in ranks
+            self._row(index, *neighbour) | {"rank": rank}
+            for rank, neighbour in enumerate(zip(*found, strict=True), 1)
+            if rank <= top or rank > len(found[0]) - top
         ]
 
     def strongest_pairs(self, top: int, match: Sequence[str]) -> list[Row]:
-        pairs = zip(*neighbours.strongest_pairs(self.window, self._candidates(match), top), strict=True)
-        return [self._row(*pair) | {"rank": rank} for rank, pair in enumerate(pairs, 1)]
+        found = neighbours.strongest_pairs(self.window, self._candidates(match), top, self.max_lag)
+        return [self._row(*pair) | {"rank": rank} for rank, pair in enumerate(zip(*found, strict=True), 1)]
 
     def _candidates(self, match: Sequence[str]) -> np.ndarray:
         streams, names = self.clustered(), self.window.streams
@@ -125,14 +138,14 @@ class Neighbourhood:
             return streams
         return streams[[matches(names[i], tuple(match)) for i in streams]]
 
-    def _row(self, stream: int, neighbour: int, correlation: float) -> Row:
+    def _row(self, stream: int, neighbour: int, correlation: float, lag: int) -> Row:
         names, clusters = self.window.streams, self.clusters
         return {
             "stream": names[stream],
             "neighbour": names[neighbour],
             "correlation": float(correlation),
             "same_cluster": bool(clusters[stream] == clusters[neighbour]),
-        }
+        } | ({"lag": int(lag)} if self.max_lag else {})
 
 
 def chosen_streams(window: Window, patterns: Sequence[str]) -> Ints:
@@ -205,12 +218,13 @@ def _latest_window(checkpoint: Checkpoint, group: Group) -> Neighbourhood:
             results = model.step(item) if item.ccr else model.preview(item)
     if not results:
         raise InputError("There is no window yet: the data does not fill one horizon.")
-    return Neighbourhood(model.ring.window(), results[0].assignments.cluster, results[0].is_provisional)
+    found, is_provisional = results[0].assignments, results[0].is_provisional
+    return Neighbourhood(model.ring.window(), found.cluster, is_provisional, found.lag, options.max_lag or 0)
 
 
 def ccr_of(segment: Segment, options: Options) -> Ccr | None:
-    blocks = filter(len, segment.blocks())
-    parts = [summarise(block, Fading.of(options), options.segments_per_horizon) for block in blocks]
+    blocks, fading = filter(len, segment.blocks()), Fading.of(options)
+    parts = [summarise(block, fading, options.segments_per_horizon, options.ccr_form) for block in blocks]
     return combine(parts) if parts else None
 
 

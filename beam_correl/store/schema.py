@@ -46,7 +46,8 @@ KINDS = {
     "outline": ("model.ccr.outline:Outline", "times ticks counts sums"),
     "segment_ccr": ("model.correl:SegmentCcr", "place ccr"),
     # CORREL-cluster
-    "model_head": ("model.correl:ModelHead", "first_segment previous monitor windows dormant"),
+    "model_head": ("model.correl:ModelHead", "first_segment previous monitor windows dormant alignment"),
+    "alignment": ("model.lags.alignment:Alignment", "streams shifts lead_in"),
     "clustered_window": ("model.clustering:ClusteredWindow", "result signs loadings next_id is_continuum"),
     "monitor": ("model.events.monitor:Monitor", "watch levels past pulse"),
     "pulse": ("model.events.monitor:Pulse", "segments empty ticks last_number is_silent resumed"),

@@ -16,7 +16,7 @@ from beam_correl.model.ccr.profile import Profile, Vectors, Which, normalised
 from beam_correl.model.ccr.row_cache import RowCache
 
 
-def _by_partner(partners: Ints, ticks: int) -> list[tuple[int, Ints]]:
+def by_partner(partners: Ints, ticks: int) -> list[tuple[int, Ints]]:
     """Pairs in batches that share a partner and fit the cache."""
     order = np.argsort(
         partners.astype(np.uint16) if partners.max(initial=0) < 2**16 else partners, kind="stable"
@@ -86,7 +86,7 @@ class RowsPart:
             found = measure.with_one(self._rows(some), means[some], *partner, self._weights)
             arrays[:, :, pairs] = found.arrays()
 
-        for_each(measure_some, _by_partner(partners, self.ticks), len(streams) * self.ticks)
+        for_each(measure_some, by_partner(partners, self.ticks), len(streams) * self.ticks)
         return Moments.of(arrays, is_square=False)
 
 

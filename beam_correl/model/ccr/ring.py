@@ -37,11 +37,14 @@ class Ring:
         ring._stacks = self._stacks
         return ring
 
-    def advance(self, number: int, ccr: Ccr | None) -> None:
+    def advance(self, number: int, ccr: Ccr | None) -> list[Ccr]:
+        """Returns the segments that have left."""
+        dropped = []
         while self.segments and (oldest := next(iter(self.segments))) <= number - self.size:
-            del self.segments[oldest]
+            dropped.append(self.segments.pop(oldest))
         if ccr is not None:
             self.segments[number] = ccr
+        return dropped
 
     def window(self) -> Window:
         ccrs = list(self.segments.values())

@@ -60,11 +60,15 @@ class Monitor:
         self,
         segments: dict[int, Ccr],
         number: int,
+        arrived: Ccr | None,
         window: Window,
         clustering: ClusteredWindow,
         previous: ClusteredWindow | None,
     ) -> tuple["Monitor", WindowResult]:
-        """The next monitor, and the window's result with its events in full. `segments` are the ring's."""
+        """The next monitor, and the window's result with its events in full.
+
+        `segments` are the window's. `arrived` is the newest as it came, before any stream was held back.
+        """
         result, ccr = clustering.result, segments.get(number)
         assignments, hindsight = result.assignments, Hindsight(window, clustering)
         monitor = self if self.pulse else self._primed(segments, number, clustering)
@@ -79,7 +83,7 @@ class Monitor:
             )
 
         pulse, pauses = monitor.pulse.after(number, ccr, window.end)
-        past, surprise = monitor.past.after(ccr, window)
+        past, surprise = monitor.past.after(arrived, window)
         recent = assignments.recent
         if ccr is not None:
             newest = Newest(ccr, window.streams, assignments.cluster, clustering.signs)

@@ -219,3 +219,24 @@ APART_ERRORS = 4.0
 LOOSE_TIE = 0.4
 # Two clusters merge only if they have this many times those links.
 TIGHT_TIE = 2.0
+
+# --- Lags ---
+
+# Two streams found a family if they beat the luckiest of all pairs and lags by this many standard errors.
+FOUNDING_MARGIN = 0.7
+# A stream joins one if it beats the luckiest of the families and lags that it tried by this many.
+JOINING_MARGIN = 1.3
+# A stream that follows something at its present lag takes another only with a lead of this many.
+LAG_ERRORS = 1.5
+# A review links families in at most this many rounds.
+LINK_ROUNDS = 12
+# In one round, lone streams are tried as partners until about this many multiplications are spent.
+LINK_WORK = 1_500_000_000
+# At least this many are tried.
+FEWEST_SEEDS = 24
+# A review looks at about this many values; the first window's last review looks at all.
+REVIEWED_VALUES = 1_000_000
+# It looks at this many streams, however long the window.
+FEWEST_REVIEWED = 500
+# In a larger window, this many members stand for each cluster.
+STAND_INS = 24

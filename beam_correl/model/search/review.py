@@ -152,7 +152,7 @@ class Review:
         facing = np.ones(len(streams), np.float32) if partition.signs is None else np.copysign(1, offered)
         between = np.vecdot(partition.centres[origins], partition.centres[targets]) * facing
         between *= 1 if partition.signs is None else partition.signs[streams]
-        lead = _lead(offered * facing, held, between, worth)
+        lead = lead_in_errors(offered * facing, held, between, worth)
         recent = self._recent_lead(partition, streams, targets, facing)
         needed = max(constants.FEWEST_MOVE_ERRORS, luckiest(count) - constants.MOVE_DISCOUNT)
         is_due = ((lead > needed) & (recent >= 0)) | (recent > needed + constants.RECENT_MARGIN)
@@ -170,7 +170,7 @@ class Review:
         home, target = to_unit_length(sums[ticks.labels[streams]] - rows), to_unit_length(sums[targets])
         target *= (facing if ticks.signs is None else facing * ticks.signs[streams])[:, None]
         rows, worth = to_unit_length(rows), self._view.worth[streams] * self._share_of(length)
-        return _lead(np.vecdot(rows, target), np.vecdot(rows, home), np.vecdot(home, target), worth)
+        return lead_in_errors(np.vecdot(rows, target), np.vecdot(rows, home), np.vecdot(home, target), worth)
 
     def _recent_apartness(self, partition: Partition) -> list[Floats]:
         ticks, length = self._by_tick(partition), self._stretch_length
@@ -208,7 +208,7 @@ class Review:
         return np.bincount(partition.labels, follows) / partition.sizes
 
 
-def _lead(offered: Floats, held: Floats, between: Floats, ticks: Floats) -> Floats:
+def lead_in_errors(offered: Floats, held: Floats, between: Floats, ticks: Floats) -> Floats:
     """In standard errors, how far one correlation exceeds another with a series that correlates `between`."""
     variance = 2 * np.maximum(1 - between, 1e-3) * np.maximum(1 - np.square(np.maximum(offered, held)), 1e-2)
     return np.asarray((offered - held) * np.sqrt(ticks / variance))

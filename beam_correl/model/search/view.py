@@ -96,12 +96,7 @@ class View:
         (rows, gaps), weights = self._tamed, self.window.held.weights
         ticks = weights.sum() ** 2 / (weights @ weights + 1e-300)
         present = 1 - np.count_nonzero(gaps, axis=1) / gaps.shape[1]
-        ends = np.square(rows[:, [0, -1]]).sum(axis=1) / 2
-        smoothness = np.minimum(np.square(np.vecdot(rows[:, 1:], rows[:, :-1]) + ends), 1)
-        independent = np.minimum(self._allowance * (1 - smoothness) / (1 + smoothness), 1)
-        squares = np.square(rows)
-        varying = 3 / np.maximum(np.vecdot(squares, squares), 3 / ticks)  # all the ticks, for normal values
-        return np.maximum(np.minimum(ticks * present, varying) * independent, 1.0)
+        return worth_of(rows, ticks, present, self._allowance)
 
     @cached_property
     def typical_worth(self) -> float:
@@ -143,6 +138,16 @@ class View:
         correlations = np.vecdot(pair[0], pair[1]) / np.sqrt(squares[0] * squares[1])
         error = correlations.std(axis=1, ddof=1) / count**0.5
         return np.asarray(correlations.mean(axis=1) / (error + 1e-6))
+
+
+def worth_of(rows: Floats, ticks: float, present: Floats | float = 1.0, allowance: float = 1.0) -> Floats:
+    """How many independent ticks each tamed row is worth, of so many. It has values at the `present` share."""
+    ends = np.square(rows[:, [0, -1]]).sum(axis=1) / 2
+    smoothness = np.minimum(np.square(np.vecdot(rows[:, 1:], rows[:, :-1]) + ends), 1)
+    independent = np.minimum(allowance * (1 - smoothness) / (1 + smoothness), 1)
+    squares = np.square(rows)
+    varying = 3 / np.maximum(np.vecdot(squares, squares), 3 / ticks)  # all the ticks, for normal values
+    return np.asarray(np.maximum(np.minimum(ticks * present, varying) * independent, 1.0))
 
 
 def _are_scattered(missing: Floats, ticks: int) -> bool:
