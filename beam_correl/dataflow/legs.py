@@ -18,7 +18,7 @@ from typing import Any
 
 import apache_beam as beam
 
-from beam_correl.core import Group
+from beam_correl.core import Group, Snapshot
 from beam_correl.dataflow.fold import Action, Turn
 from beam_correl.dataflow.internals import LocalGraph, stop_timing_this_bundle
 from beam_correl.dataflow.state import passing_by_reference
@@ -51,7 +51,11 @@ class Legs:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="beam-correl-leg")
         if checkpoint:
             for group, snapshot in checkpoint.models.items():
-                self._models[group] = Turn(group, checkpoint.sequences[group], Action.RESTORE, snapshot)
+                self.restore(group, snapshot, checkpoint.sequences[group])
+
+    def restore(self, group: Group, snapshot: Snapshot, sequence: int) -> None:
+        """The group goes on from this model. It must have had no item in the leg that is running."""
+        self._models[group] = Turn(group, sequence, Action.RESTORE, snapshot)
 
     def run(self, stretches: Iterable[Sequence[Grouped]]) -> Iterator[list[Grouped]]:
         """Each leg's results. A leg ends only after a stretch that has items, or after the last."""
