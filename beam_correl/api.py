@@ -9,19 +9,20 @@ from typing import Any
 import pyarrow as pa
 
 from beam_correl.core import InputError, LengthLike, Time
-from beam_correl.core.options import IndexOptions, Options, given_fields
+from beam_correl.core.options import IndexOptions, Options, SeriesOptions, given_fields
 from beam_correl.core.paths import Location
 from beam_correl.job import process_archive
 from beam_correl.ondemand.query import Store
 from beam_correl.ondemand.store import StoreFolder
-from beam_correl.read.archive import Archive, open_archive, open_table
+from beam_correl.read.archive import Archive, open_table
 from beam_correl.read.options import ReadOptions
-from beam_correl.read.recipe import Recipe
+from beam_correl.read.queries import open_input, server_for
 from beam_correl.report.contents import RunRecord
 from beam_correl.report.files import discard_report, finish_run
 from beam_correl.report.outcome import Outcome
 from beam_correl.result import Result, open_results
 from beam_correl.store.output import OutputFolder
+from beam_correl.store.progress import earlier_ticks
 from beam_correl.store.run import earlier_recipe, open_run, options_for
 from beam_correl.store.tables import (
     TABLES,
@@ -62,6 +63,8 @@ def cluster(
     aggregate: str | None = None,
     fill: int | None = None,
     min_coverage: float | None = None,
+    query: str | None = None,
+    step: LengthLike | None = None,
     time_column: Texts | None = None,
     stream_column: Texts | None = None,
     value_column: str | None = None,
@@ -88,9 +91,9 @@ def cluster(
     A keyword that is left out takes its value from `options`, or else its default. Mistakes raise `InputError`.
 
     Args:
-        frame: A pandas, polars or Arrow table, wide or long; a numpy array with a row per tick; or the paths
-            of files. The result's tables are of the same kind: for files, pandas if it is installed, and
-            otherwise Arrow.
+        frame: A pandas, polars or Arrow table, wide or long; a numpy array with a row per tick; the paths of
+            files; or the address of a server, with `query`. The result's tables are of the same kind: for files
+            and servers, pandas if it is installed, and otherwise Arrow.
         options: The keywords from `horizon` to `min_coverage` as one object, as the PTransforms take them.
         horizon: A window's length: ticks (252), a duration ("30d") or a timedelta. It is required.
         segment: How often to cluster. The default is the divisor nearest a twelfth of the horizon.
@@ -115,6 +118,8 @@ def cluster(
         aggregate: How a bucket's values combine: "mean" (the default), "last" or "sum".
         fill: With `resample`, carry a value forward over at most this many empty buckets.
         min_coverage: The share of a window's ticks that a stream needs. The default is 0.5.
+        query: What to read: PromQL from "prometheus://HOST:PORT", or SQL from "postgresql://..." or "sqlite:///PATH".
+        step: The time between a Prometheus query's values. The default is how often its series are scraped.
         time_column: The column or columns of times. This and the rest are worked out from the input if left out.
         stream_column: The column or columns that name streams.
         value_column: The column or field to read; "*" reads them all.
@@ -159,7 +164,7 @@ def _cluster_in_memory(frame: Any, options: Options, reading: ReadOptions, libra
         results.sort(key=lambda pair: pair[0] or "")
         legs.append({name: to_table(name, results, archive.clock, is_grouped) for name in TABLES})
 
-    with _opened(frame, reading) as archive:
+    with _opened(frame, reading, options) as archive:
         job = process_archive(archive, options, on_results=take)
     tables = {name: pa.concat_tables(leg[name] for leg in legs) for name in TABLES}
     tables[TRANSFORMS_TABLE] = transforms_table(job.feed.choices(), is_grouped)
@@ -179,7 +184,7 @@ def _cluster_into(
     options, location = options_for(Options, given, folder, resume), folder.root.location
     outcome = Outcome(options)
     with (
-        _opened(frame, reading, earlier_recipe(folder, resume)) as archive,
+        _opened(frame, reading, options, folder if resume else None) as archive,
         open_run(folder, options.settings(), resume, overwrite) as run,
     ):
         run.before_changes = partial(discard_report, location)
@@ -209,6 +214,8 @@ def index(
     aggregate: str | None = None,
     fill: int | None = None,
     min_coverage: float | None = None,
+    query: str | None = None,
+    step: LengthLike | None = None,
     time_column: Texts | None = None,
     stream_column: Texts | None = None,
     value_column: str | None = None,
@@ -247,18 +254,26 @@ def index(
     reading, folder = ReadOptions(**given_fields(given, ReadOptions)), StoreFolder(store)
     options = options_for(IndexOptions, given, folder, resume)
     with (
-        _opened(source, reading, earlier_recipe(folder, resume)) as archive,
+        _opened(source, reading, options, folder if resume else None) as archive,
         open_run(folder, options.settings(), resume, overwrite) as run,
     ):
         job = process_archive(archive, options, run)
     return Store(store, library_of(source), archive.notes + job.feed.notes())
 
 
-def _opened(source: Any, reading: ReadOptions, earlier: Recipe | None = None) -> Archive:
+def _opened(
+    source: Any,
+    reading: ReadOptions,
+    options: SeriesOptions | None = None,
+    resumed: OutputFolder | None = None,
+) -> Archive:
+    earlier = earlier_recipe(resumed, resume=True) if resumed else None
     if not _are_paths(source):
+        server_for((), reading)  # refuses a query
         return open_table(source, reading, earlier)
-    paths = [source] if isinstance(source, Location) else source
-    return open_archive([os.fspath(path) for path in paths], reading, earlier)
+    paths = [os.fspath(path) for path in ([source] if isinstance(source, Location) else source)]
+    ticks = earlier_ticks(resumed.checkpoints) if resumed and earlier and reading.query else None
+    return open_input(paths, reading, earlier, ticks, options.declared_counters if options else None)
 
 
 def _are_paths(source: Any) -> bool:

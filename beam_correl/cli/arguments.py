@@ -14,7 +14,10 @@ T = TypeVar("T")
 
 def add_inputs(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "inputs", nargs="+", metavar="INPUT", help="files, folders, globs or URIs; - for standard input"
+        "inputs",
+        nargs="+",
+        metavar="INPUT",
+        help="files, folders, globs or URIs; - for standard input; a server or database with --query",
     )
 
 

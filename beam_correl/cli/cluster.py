@@ -2,16 +2,18 @@
 
 import shlex
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
 
 from beam_correl.cli import local, remote
-from beam_correl.cli.arguments import add_inputs, add_options, job_options
+from beam_correl.cli.arguments import add_inputs, add_options, job_options, read_options
 from beam_correl.cli.report import write_run_report
-from beam_correl.cli.text import cluster_lines, print_notes, printable, warn
-from beam_correl.core import Group, Options, counted
+from beam_correl.cli.text import cluster_lines, print_notes, printable
+from beam_correl.core import Group, InputError, Options, counted
+from beam_correl.core.options import flag
+from beam_correl.read.options import ReadOptions
+from beam_correl.read.queries import server_for
 from beam_correl.report.outcome import Outcome
 from beam_correl.store.output import OutputFolder
-from beam_correl.store.tables import GroupResult, to_table
+from beam_correl.store.tables import to_table
 from beam_correl.ticks.choices import SERIES_WORDS, Choices
 
 _MOST_GROUPS = 5
@@ -32,21 +34,22 @@ def run(arguments: Namespace) -> None:
     output = OutputFolder(arguments.output)
     options = job_options(arguments, Options, output)
     if remote.is_wanted(arguments):
+        _refuse_on_an_engine(arguments)
         return remote.run(arguments, options)
     outcome = Outcome(options)
-
-    def take(results: Sequence[GroupResult]) -> None:
-        is_first = arguments.follow and not outcome.latest
-        outcome.add(results)
-        for advice in outcome.why_weak() if is_first else ():  # a follower's summary may be weeks away
-            warn(advice)
-
-    with local.finished_job(arguments, options, output, take) as (job, notes):
+    with local.finished_job(arguments, options, output, outcome) as (job, notes):
         notes = notes + outcome.notes(job.feed)
         page = write_run_report(arguments, outcome, notes) if job.feed.progress() else None
     _print_summary(outcome, job.feed.choices(), notes, arguments.output)
     if page:
         print(printable(f"Open the report: {page}"))
+
+
+def _refuse_on_an_engine(arguments: Namespace) -> None:
+    server_for(arguments.inputs, read_options(arguments, ReadOptions))  # refuses one without a query
+    for name in "query", "keep", "serve", "stalled_after", "min_score":
+        if getattr(arguments, name) is not None:
+            raise InputError(f"{flag(name)} is for a job on this machine, and not on {arguments.runner}.")
 
 
 def _series(choices: Choices) -> str:

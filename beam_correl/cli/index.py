@@ -17,7 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_inputs(parser)
     parser.add_argument("--store", required=True, metavar="STORE", help="the folder for the index")
     add_options(parser, IndexOptions, "indexing")
-    local.add_arguments(parser, events=False)
+    local.add_arguments(parser, results=False)
 
 
 def run(arguments: Namespace) -> None:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from beam_correl.cli.arguments import add_inputs, add_options, read_options
 from beam_correl.cli.text import in_shell
 from beam_correl.core import Clock, Length, listed, quoted
-from beam_correl.read.archive import open_archive
 from beam_correl.read.options import ReadOptions
+from beam_correl.read.queries import open_input
 from beam_correl.ticks.survey import ENOUGH_TICKS, Survey
 
 _SHOWN_GROUPS = 10
@@ -21,10 +21,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     surveys: dict[str | None, Survey] = defaultdict(Survey)
-    with open_archive(arguments.inputs, read_options(arguments, ReadOptions)) as archive:
+    with open_input(arguments.inputs, read_options(arguments, ReadOptions)) as archive:
         for group, batch in archive.batches():
             surveys[group].add(batch)
-    lines = [("Files", f"{archive.file_count:,}"), *archive.recipe.describe()]
+    lines = [*[("Files", f"{archive.file_count:,}")] * (not arguments.query), *archive.recipe.describe()]
     if column := archive.recipe.layout.group:
         lines.append(("Groups", f"{len(surveys):,}, by {quoted(column)}"))
     for group, survey in list(surveys.items())[:_SHOWN_GROUPS]:

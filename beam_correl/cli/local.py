@@ -1,50 +1,43 @@
 """How `cluster` and `index` run on this machine: over an archive, or with --follow over live input."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
+from beam_correl.cli import follow
 from beam_correl.cli.arguments import add_options, read_options
-from beam_correl.cli.process import import_beam, stop_signal
-from beam_correl.cli.text import progress_bar, warn
-from beam_correl.core import InputError
-from beam_correl.core.options import IndexOptions, LiveOptions, Options, flag
+from beam_correl.cli.config import add_config
+from beam_correl.cli.process import import_beam
+from beam_correl.cli.text import progress_bar
+from beam_correl.core import IndexOptions, Length, Options
 from beam_correl.job import Job, process_archive
-from beam_correl.live.files import Files
-from beam_correl.live.follower import Follower
-from beam_correl.live.intake import Intake
-from beam_correl.live.kafka import SCHEME, KafkaSink, KafkaSource, Topic, client_settings, event_messages
-from beam_correl.live.source import LiveSource, StandardInput, require_byte_lines
-from beam_correl.read.archive import Archive, open_archive
 from beam_correl.read.options import ReadOptions
+from beam_correl.read.queries import open_input
 from beam_correl.report.files import discard_report
+from beam_correl.report.outcome import Outcome
 from beam_correl.store.output import OutputFolder
-from beam_correl.store.run import Run, earlier_recipe, open_run
-from beam_correl.store.tables import GroupResult
+from beam_correl.store.progress import earlier_ticks
+from beam_correl.store.retention import Retention
+from beam_correl.store.run import earlier_recipe, open_run
 
-_ONLY_FOR_LIVE = ("allowed_lateness", "idle_timeout", "events_to", "kafka_config", "kafka_option")
-
-OnResults = Callable[[Sequence[GroupResult]], None]
+kafka_settings = follow.kafka_settings
 
 
-def add_arguments(parser: ArgumentParser, events: bool = True) -> None:
+def add_arguments(parser: ArgumentParser, results: bool = True) -> None:
+    """An index has no `results` to keep, send or serve."""
     parser.add_argument("--resume", action="store_true", help="start, or go on from the folder's checkpoint")
     parser.add_argument("--overwrite", action="store_true", help="replace what the folder holds")
+    if results:
+        parser.add_argument(
+            "--keep",
+            metavar="DURATION",
+            help="remove windows this much older than the newest (default: keep all)",
+        )
+    parser.set_defaults(keep=None)
+    add_config(parser)
     add_options(parser, ReadOptions, "reading")
-    group = parser.add_argument_group("following")
-    group.add_argument(
-        "--follow",
-        action="store_true",
-        help="keep reading standard input, a growing file or folder, or kafka://HOST:PORT/TOPIC",
-    )
-    if events:
-        group.add_argument("--events-to", metavar="kafka://HOST:PORT/TOPIC", help="also send events there")
-    group.add_argument("--kafka-config", metavar="FILE", help="client settings (TLS, SASL), KEY=VALUE a line")
-    group.add_argument(
-        "--kafka-option", action="append", metavar="KEY=VALUE", help="one client setting; may be repeated"
-    )
-    add_options(parser, LiveOptions, "waiting for live records")
+    follow.add_arguments(parser, results)
 
 
 @contextmanager
@@ -52,76 +45,33 @@ def finished_job(
     arguments: Namespace,
     options: Options | IndexOptions,
     output: OutputFolder,
-    on_results: OnResults = lambda results: None,
+    outcome: Outcome | None = None,
 ) -> Iterator[tuple[Job, list[str]]]:
     """Runs the job. Gives it, and the input's notes, while the folder is still held."""
-    reading = read_options(arguments, ReadOptions)
-    source: Archive | LiveSource
-    if arguments.follow:
-        source = _open_live_source(arguments, reading, output.root.location)
-    else:
-        _refuse_live_options(arguments)
-        source = open_archive(arguments.inputs, reading, earlier_recipe(output, arguments.resume))
-    with closing(source), open_run(output, options.settings(), arguments.resume, arguments.overwrite) as run:
-        run.before_changes = partial(discard_report, output.root.location)
-        if isinstance(source, Archive):
-            yield _process(source, options, run, on_results), run.notes + source.notes
+    keep = None if arguments.keep is None else Length.parse(arguments.keep, "--keep")
+    with ExitStack() as cleanup:
+        if arguments.follow:
+            service = follow.Service(arguments, options, output, outcome, cleanup)
         else:
-            yield _follow(source, arguments, options, run, on_results)
-
-
-def kafka_settings(arguments: Namespace) -> dict[str, str]:
-    return client_settings(arguments.kafka_config, arguments.kafka_option or ())
-
-
-def _process(archive: Archive, options: Options | IndexOptions, run: Run, on_results: OnResults) -> Job:
-    with progress_bar() as show_progress:
-        return process_archive(archive, options, run, on_results, show_progress, import_beam)
-
-
-def _follow(
-    source: LiveSource, arguments: Namespace, options: Options | IndexOptions, run: Run, on_results: OnResults
-) -> tuple[Job, list[str]]:
-    reading, live, sink = read_options(arguments, ReadOptions), read_options(arguments, LiveOptions), None
-    if topic := getattr(arguments, "events_to", None):
-        sink = KafkaSink(Topic.parse(topic), kafka_settings(arguments), warn)
-
-    def record(results: Sequence[GroupResult]) -> None:
-        run.append(results, grow=True)
-        run.output.write_transforms(job.feed.choices(provisional=False))
-        run.publish()
-        if sink:
-            sink.send((message for result in results for message in event_messages(*result)), stop)
-        on_results(results)
-
-    with stop_signal() as stop:
-        import_beam()
-        job, intake = (
-            Job(options, run.checkpoint),
-            Intake(source, reading, options, live, run.checkpoint),
+            follow.refuse_live_options(arguments)
+            reading, recipe = read_options(arguments, ReadOptions), earlier_recipe(output, arguments.resume)
+            ticks = earlier_ticks(output.checkpoints) if recipe and reading.query else None
+            archive = open_input(arguments.inputs, reading, recipe, ticks, options.declared_counters)
+            cleanup.enter_context(archive)
+        run = cleanup.enter_context(
+            open_run(output, options.settings(), arguments.resume, arguments.overwrite)
         )
-        follower = Follower(job, intake, run, record, reading.group_column is not None, warn)
-        for note in run.notes:  # the summary may be weeks away
-            warn(note)
-        warn(f"following {source.name}; Ctrl-C stops.")
-        follower.follow(stop)
-    run.output.write_transforms(job.feed.choices())
-    return job, run.notes + follower.notes()
-
-
-def _refuse_live_options(arguments: Namespace) -> None:
-    if any(location.startswith(SCHEME) for location in arguments.inputs):
-        raise InputError("A Kafka topic has no end. Give --follow.")
-    for name in _ONLY_FOR_LIVE:
-        if getattr(arguments, name, None) is not None:
-            raise InputError(f"{flag(name)} needs --follow.")
-
-
-def _open_live_source(arguments: Namespace, reading: ReadOptions, output: str) -> LiveSource:
-    inputs = arguments.inputs
-    if len(inputs) > 1 and any(location == "-" or location.startswith(SCHEME) for location in inputs):
-        raise InputError("--follow takes standard input, one topic, or files, but not a mixture.")
-    if inputs[0].startswith(SCHEME):
-        return KafkaSource(Topic.parse(inputs[0]), kafka_settings(arguments), output, warn)
-    require_byte_lines(reading.encoding)
-    return StandardInput(reading) if inputs == ["-"] else Files(inputs, reading, output)
+        run.before_changes = partial(discard_report, output.root.location)
+        run.output.retention = output.retention = keep and Retention(keep)
+        if arguments.follow:
+            yield service.follow(run)
+            return
+        if output.retention:
+            output.retention.check_clock(archive.clock)
+        with progress_bar() as show_progress:
+            take = outcome.add if outcome else lambda results: None
+            job = process_archive(archive, options, run, take, show_progress, import_beam)
+        if output.retention:
+            with output.expiring():
+                run.save(job.checkpoint())
+        yield job, run.notes + archive.notes

@@ -32,7 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(words: list[str]) -> int:
-    from beam_correl.cli.text import warn  # numpy loads here, once the process is set up
+    from beam_correl.cli.config import with_config  # numpy loads here, once the process is set up
+    from beam_correl.cli.text import log, warn
     from beam_correl.core import InputError
 
     if words[:1] == ["--version"]:
@@ -52,8 +53,12 @@ def _run(words: list[str]) -> int:
         if words[:1] == [name]:
             command = import_module(f"beam_correl.cli.{name}")
             command.add_arguments(subparser)
-    arguments, unknown = parser.parse_known_args(words)
+    complain = warn
     try:
+        if words and words[0] in _COMMANDS:
+            words[1:] = with_config(commands.choices[words[0]], words[1:])
+        arguments, unknown = parser.parse_known_args(words)
+        complain = log if getattr(arguments, "follow", False) else warn
         if hasattr(arguments, "beam_arguments"):
             arguments.beam_arguments = unknown
         elif unknown:
@@ -63,9 +68,11 @@ def _run(words: list[str]) -> int:
     except BrokenPipeError:  # as in `show | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, OSError) as error:
-        warn(str(error))
+        complain(str(error))
         return 2
     except MemoryError:
-        warn("There is not enough memory. A segment must fit in it: use a shorter `segment`, or `resample`.")
+        complain(
+            "There is not enough memory. A segment must fit in it: use a shorter `segment`, or `resample`."
+        )
         return 2
     return 0

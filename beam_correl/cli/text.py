@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
+from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
@@ -19,6 +20,7 @@ import pyarrow as pa
 
 from beam_correl.core import Clock, counted, listed
 from beam_correl.core.options import IndexOptions, LiveOptions, Options, flag
+from beam_correl.core.series import short_names
 from beam_correl.model.results import ALERT_NAMES
 from beam_correl.read.options import ReadOptions
 
@@ -48,6 +50,14 @@ def in_shell(text: str) -> str:
 
 def warn(text: str) -> None:
     print(printable(f"beam-correl: {in_shell(text)}"), file=sys.stderr, flush=True)
+
+
+def log(text: str) -> None:
+    """A warning with its time, for a job that runs for weeks. It is one write, as several threads log."""
+    sys.stderr.write(
+        printable(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} beam-correl: {in_shell(text)}") + "\n"
+    )
+    sys.stderr.flush()
 
 
 def print_notes(notes: Iterable[str]) -> None:
@@ -109,6 +119,8 @@ def cluster_lines(rows: Sequence[Row], most_clusters: int, most_members: int) ->
     """One window's assignments: the clusters, largest first, with their members, strongest first."""
     clusters: dict[int, list[Row]] = defaultdict(list)
     left_out: dict[str, list[str]] = defaultdict(list)
+    if short := short_names(row["stream"] for row in rows):
+        rows = [row | {"stream": short[row["stream"]], "medoid": short.get(row["medoid"])} for row in rows]
     for row in rows:
         if row["cluster"] is None:
             left_out[row["status"]].append(row["stream"])

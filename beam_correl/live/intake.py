@@ -6,14 +6,14 @@ nothing to read is waited for just as long as the idle timeout.
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from beam_correl.core import Batch, Group, IndexOptions, LiveOptions, Options
-from beam_correl.live.source import LiveSource
+from beam_correl.core import SECOND, Batch, Clock, Group, IndexOptions, LiveOptions, Options
+from beam_correl.live.source import LiveSource, Openness
 from beam_correl.read.messages import Lane, MessageReader, Messages, Parsed
 from beam_correl.read.options import ReadOptions
 from beam_correl.store.checkpoint import Checkpoint
@@ -31,7 +31,7 @@ class Intake:
         live: LiveOptions,
         checkpoint: Checkpoint | None,
     ) -> None:
-        self.source, self._options, self._live = source, options, live
+        self.source, self.options, self._live = source, options, live
         self._earlier = earlier = live_progress(checkpoint)
         recipe = stored_recipe(checkpoint, source.identity)
         self.reader = MessageReader(reading, recipe, earlier.unread.get(source.identity, ()))
@@ -61,6 +61,9 @@ class Intake:
         self.clock = stored_clock(checkpoint)
         self.known_ticks = 0
         self.polls_with_data = 0
+        self.values, self.heard_at = 0, time.monotonic()  # how many have come, and when one was last accepted
+        self.step_seconds = self._step_seconds(self._sequencers)
+        source.openness = self._openness
 
     def poll(self, cut_of: Callable[[Group], Any]) -> Iterator[tuple[Group, Batch | None, int | None]]:
         """For each group that has moved: the ticks that are due, and the time of the next, if that is certain.
@@ -77,6 +80,7 @@ class Intake:
         moved = {group: None for parsed in read for group in self._push(parsed)}
         if deliveries or read:
             self.polls_with_data += 1
+            self.step_seconds = self._step_seconds(moved) or self.step_seconds
             self._recent.append((time.time(), {g: self._sequencers[g].reached() for g in moved}))
         while self._recent and self._recent[0][0] + self._live.idle_seconds <= began:
             marks = self._recent.popleft()[1]
@@ -112,6 +116,16 @@ class Intake:
             limit = min(limit, mark if is_busy else max(mark, settled))
         return limit
 
+    def _openness(self) -> Openness:
+        """A group that has fallen a horizon behind the others is not waited for."""
+        pairs = [one.awaited() for one in self._sequencers.values()] or [(NEVER, NEVER)]
+        closed = min((one.released for one in self._sequencers.values()), default=NEVER)
+        return Openness(closed, max(min(own for own, _ in pairs), *(oldest for _, oldest in pairs)))
+
+    def _step_seconds(self, groups: Iterable[Group]) -> float:
+        steps = (self._sequencers[group].step for group in groups if self.clock is not Clock.TICKS)
+        return max(steps, default=0.0) / SECOND
+
     @property
     def groups(self) -> list[Group]:
         return list(self._sequencers)
@@ -139,7 +153,7 @@ class Intake:
 
     def _sequencer(self, group: Group) -> Sequencer:
         if group not in self._sequencers:
-            self._sequencers[group] = Sequencer(self._options, self._live)
+            self._sequencers[group] = Sequencer(self.options, self._live)
         return self._sequencers[group]
 
     def _mark(self, lane: Lane) -> int:
@@ -157,9 +171,11 @@ class Intake:
                 continue
             if group in self._known and (group, lane) not in self._past_known:
                 batch = self._without_known(group, lane, batch)
-            self._rejected += (
-                replace(record, group=group) for record in sequencer.push(batch, lane, time.time())
-            )
+            rejected = sequencer.push(batch, lane, time.time())
+            self._rejected += (replace(record, group=group) for record in rejected)
+            self.values += int(np.count_nonzero(np.isfinite(batch.values)))
+            if len(rejected) < len(batch):
+                self.heard_at = time.monotonic()
             self._marks[lane] = max(self._mark(lane), sequencer.reached(lane))
             yield group
 

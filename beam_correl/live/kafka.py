@@ -17,15 +17,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from beam_correl.core import Clock, InputError, counted
+from beam_correl.core import InputError, counted
 from beam_correl.core.paths import absolute
+from beam_correl.live.events import Message, key_of, messages_of
 from beam_correl.live.source import POLL_BYTES, POLL_SECONDS, Delivery, LiveSource
 from beam_correl.model.results import WindowResult
 from beam_correl.read.messages import Lane, Messages, Parsed
 
 SCHEME = "kafka://"
 CONNECT_SECONDS = 15.0
-EVENT_FORMAT = 1
 LATEST = ("latest", "largest", "end")  # as librdkafka spells auto.offset.reset
 
 _SECRET = re.compile(r"password|secret|passphrase|jaas|token|key\.pem|oauthbearer|username")
@@ -307,32 +307,10 @@ class KafkaSink:
                 raise self._client.library.KafkaException("the broker does not answer")
 
 
+def encoded(message: Message) -> tuple[bytes, bytes]:
+    return key_of(message).encode(), json.dumps(message).encode()
+
+
 def event_messages(group: str | None, result: WindowResult) -> Iterator[tuple[bytes, bytes]]:
-    """The key and the JSON of each event. An event that is sent again has the same key, and no other does."""
-
-    def shown(time: int | None) -> int | str | None:
-        return (
-            None if time is None else int(time) if result.clock is Clock.TICKS else result.clock.format(time)
-        )
-
-    end, as_of = shown(result.end), shown(result.as_of)
-    for event in result.events:
-        cluster, previous = (None if n is None else int(n) for n in (event.cluster, event.previous_cluster))
-        identity = {
-            "group": group,
-            "as_of": as_of,
-            "kind": event.kind,
-            "cluster": cluster,
-            "previous_cluster": previous,
-            "stream": event.stream,
-        }
-        message = identity | {
-            "window_end": end,
-            "score": event.score,
-            "onset": shown(event.onset),
-            "format": EVENT_FORMAT,
-        }
-        yield (
-            json.dumps(list(identity.values()), separators=(",", ":")).encode(),
-            json.dumps(message).encode(),
-        )
+    """The key and the JSON of each event."""
+    return map(encoded, messages_of(group, result))

@@ -8,7 +8,7 @@ import re
 import sys
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +19,8 @@ from beam_correl.read.formats.header import filled, is_data, is_datum
 from beam_correl.read.formats.lines import MAX_LINE_BYTES
 from beam_correl.read.messages import Lane, Messages, Parsed, shows_a_layout
 from beam_correl.read.options import ReadOptions
+from beam_correl.read.recipe import Recipe
+from beam_correl.ticks.front import NEVER
 
 POLL_BYTES = 4 * 2**20
 POLL_SECONDS = 0.05
@@ -30,11 +32,22 @@ _SURELY_ROWS = 20
 Delivery = Messages | Parsed  # the second is what a source has had to read, or to reject, itself
 
 
+@dataclass(frozen=True)
+class Openness:
+    """Where the job stands, for a source that has to look back for late records."""
+
+    closed: int = NEVER  # no group accepts a time before this
+    awaited: int = NEVER  # and none expects one before this
+
+
 class LiveSource(ABC):
     name: str  # as messages show it
     identity: str  # says whose a stored position is
     can_replay = True  # whether it can go on from a stored position
     has_ended = False
+    recipe: Recipe | None = None  # if it decodes its own rows
+    failures = 0  # requests that had to be made again
+    openness: Callable[[], Openness]  # the intake provides it
 
     @abstractmethod
     def poll(self, ahead: Collection[Lane] | None) -> list[Delivery]:

@@ -5,6 +5,7 @@ columns' roles (`columns`, `layout`), the form of the times (`times`) and the de
 decoder then applies the recipe to every chunk of rows, whichever way it came:
 
 archive     files and tables in memory, which `sort` puts in time order
+queries     what Prometheus or a database answers, for an archive or a follower
 messages    live input
 records     the rows of a table as points, for the record-level algorithms
 """

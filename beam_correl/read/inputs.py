@@ -32,9 +32,13 @@ class Inputs:
     """Files, or one table in memory. Opening it looks at the first rows alone, unless they leave a doubt."""
 
     def __init__(
-        self, items: Sequence[File | RawTable], options: ReadOptions, earlier: Recipe | None
+        self,
+        items: Sequence[File | RawTable],
+        options: ReadOptions,
+        earlier: Recipe | None,
+        notes: Notes | None = None,
     ) -> None:
-        self.items, self.options, self.notes = items, options, Notes()
+        self.items, self.options, self.notes = items, options, notes or Notes()
         self._sniffer, self._footers = Sniffer(options, earlier, self.notes), Footers()
         files = [item for item in items if isinstance(item, File)]
         self._file_names = stream_names(files)

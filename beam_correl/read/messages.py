@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
-from beam_correl.core import Batch, Block, Group, InputError, arrow, quoted
+from beam_correl.core import Batch, Block, Group, InputError, arrow, quoted, select
 from beam_correl.read.columns import Columns
 from beam_correl.read.decode import Decoder
 from beam_correl.read.formats.delimited import Dialect
@@ -76,6 +76,15 @@ class MessageReader:
                 recipe, times=replace(recipe.times, pattern=pattern), decimal=self._options.decimal
             )
         self.recipe, self._decoder, self.doubt = recipe, Decoder(recipe, self._options), None
+
+    def forget(self, streams: set[str]) -> None:
+        """Wide JSON has a field for every stream. One that comes again is found as any new one is."""
+        if (recipe := self.recipe) and self._decoder and not (recipe.layout.keys or recipe.delimiter):
+            layout = recipe.layout
+            keep = np.array([name not in streams for name in layout.names], bool)
+            values, names = select(layout.values, keep), select(layout.names, keep)
+            if 0 < len(values) < len(keep) and not layout.own_times:
+                self.adopt(replace(recipe, layout=replace(layout, values=values, names=names)))
 
     def read(self, messages: Messages | None = None, *, wait: bool = True) -> list[Parsed]:
         """Those of these messages, and of the waiting ones, that can now be read. Without `wait`, all of them."""

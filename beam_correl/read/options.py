@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, fields
 from fnmatch import fnmatchcase
 from typing import Any
 
-from beam_correl.core import InputError
+from beam_correl.core import InputError, Length
 from beam_correl.core.options import option
 from beam_correl.read.zones import find_zone
 
@@ -20,6 +20,14 @@ class DoubtError(InputError):
 class ReadOptions:
     """How to read an input. Everything left out is worked out from the input itself."""
 
+    query: str | None = option(
+        None,
+        metavar="TEXT",
+        help="what to read: PromQL for prometheus://, SQL for postgresql:// or sqlite:///",
+    )
+    step: str | None = option(
+        None, metavar="DURATION", help="the time between a Prometheus query's values (default: as scraped)"
+    )
     time_column: tuple[str, ...] = option(
         (), metavar="C", help="the column of times; repeat it for a time in several columns"
     )
@@ -64,6 +72,11 @@ class ReadOptions:
     )
 
     def __post_init__(self) -> None:
+        if self.step is not None:
+            step = Length.parse(self.step, "`step`")
+            if not step.is_duration or step.months or step.size % 10**6:
+                raise InputError(f"`step` {step} must be a duration in whole milliseconds, such as 15s.")
+            object.__setattr__(self, "step", step)
         # From Python, one value may stand for a list of one, and a column's name may be a number.
         for field in fields(self):
             value = getattr(self, field.name)
@@ -96,7 +109,7 @@ class ReadOptions:
         return {
             name: value
             for name, value in asdict(self).items()
-            if value and name not in ("start", "until", "keep_last")
+            if value and name not in ("start", "until", "keep_last", "query", "step")
         }
 
     def keeps(self, stream: str) -> bool:

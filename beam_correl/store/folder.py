@@ -49,6 +49,10 @@ class Folder:
     def open(self, name: str) -> pa.NativeFile:
         return self._system.open_input_file(self._at(name))
 
+    def modified(self, name: str) -> int:
+        """When a file was last written, in nanoseconds."""
+        return int(self._system.get_file_info(self._at(name)).mtime_ns or 0)
+
     def local_path(self, name: str) -> Path:
         return Path(self._at(name))
 

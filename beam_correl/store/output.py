@@ -5,18 +5,20 @@ import json
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import groupby
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from beam_correl.core import Clock, Group, InputError
+from beam_correl.core.arrow import numbers
 from beam_correl.core.paths import Location
 from beam_correl.store.checkpoint import Checkpoint, CheckpointFolder, group_tag
 from beam_correl.store.folder import UNFINISHED, Folder
 from beam_correl.store.guard import EMPTY, RESULTS, TABLE_FILE
 from beam_correl.store.renewal import GrowingFile, RenewedFile, WindowRows
+from beam_correl.store.retention import Retention
 from beam_correl.store.tables import (
     COLUMNS,
     FORMAT_VERSION,
@@ -62,6 +64,7 @@ class OutputFolder:
         self.root = location if isinstance(location, Folder) else Folder(location)
         self.checkpoints = CheckpointFolder(self.root / str(self.product.state_folder))
         self.file_counts: Counter[str] = Counter()  # of each history table: how many `append` has made
+        self.retention: Retention | None = None
         self._growing: dict[tuple[str, Group], GrowingFile] = {}
         self._growing_bytes = 0
         self._latest: dict[Group, RenewedFile] = defaultdict(RenewedFile)
@@ -136,8 +139,31 @@ class OutputFolder:
         small one, and files are replaced in a way that does not disturb their readers.
         """
         for group, windows in self._without_latest(results, grow):
-            for table in _HISTORY:
-                self._add(table, group, list(windows.values()), grow)
+            every = list(windows.values())
+            for is_new, some in (
+                self.retention.by_period(group, every) if self.retention else [(False, every)]
+            ):
+                for table in _HISTORY:
+                    if is_new:
+                        self._close(table, group)
+                    self._add(table, group, some, grow)
+
+    @contextmanager
+    def expiring(self) -> Iterator[None]:
+        """Save a checkpoint within this, and old files go after it. It counts those that will be left."""
+
+        def last_closing(name: str) -> int:
+            with self._opened("windows", name) as file:
+                return int(numbers(file.read(["as_of"])[0])[-1])
+
+        retention = self.retention
+        expired = (
+            retention.expired(self.root, self._contents, last_closing, self.file_counts) if retention else {}
+        )
+        yield
+        for table, names in expired.items():
+            for name in names:
+                (self.root / table).delete(name)
 
     def write_transforms(self, groups: Mapping[Group, Choices]) -> None:
         """Replace the file of each group whose choices have changed since this run last wrote it."""
@@ -162,7 +188,7 @@ class OutputFolder:
     def files(self, table: str) -> Iterator[pq.ParquetFile]:
         for name in (self.root / table).names():
             if name == EMPTY or TABLE_FILE.fullmatch(name):
-                with self._opened(table, name) as file:
+                with suppress(FileNotFoundError), self._opened(table, name) as file:  # it has just expired
                     yield file
 
     def holds_windows(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 from beam_correl.core import Batch, Clock, Group, Ints
 from beam_correl.read.messages import Messages
 from beam_correl.read.recipe import Recipe
-from beam_correl.store.checkpoint import Checkpoint
+from beam_correl.store.checkpoint import Checkpoint, CheckpointFolder
 from beam_correl.ticks.front import NEVER
 from beam_correl.ticks.order import in_order
 from beam_correl.ticks.sequencer import SequencerState
@@ -45,6 +45,12 @@ def stored_clock(checkpoint: Checkpoint | None) -> Clock | None:
 def recent_ticks(checkpoint: Checkpoint | None) -> dict[Group, Ints]:
     groups = checkpoint.progress.get("groups", {}) if checkpoint else {}
     return {group: one.history.times for group, one in groups.items() if len(one.history.times)}
+
+
+def earlier_ticks(checkpoint: Checkpoint | CheckpointFolder | None) -> Ints | None:
+    """The recent times of the group that has got furthest."""
+    checkpoint = checkpoint.load(parts=False) if isinstance(checkpoint, CheckpointFolder) else checkpoint
+    return max(recent_ticks(checkpoint).values(), key=lambda times: int(times[-1]), default=None)
 
 
 def with_held(

@@ -24,6 +24,7 @@ from beam_correl.core import (
     union,
 )
 from beam_correl.core.options import TRANSFORMS
+from beam_correl.core.series import short_names
 from beam_correl.ticks import diagnosis
 
 TRIAL_TICKS = 64  # for how long a stream that appears late is watched before its choice is final
@@ -97,7 +98,7 @@ class Choices:
         seen = concatenate([self.trial, *parts] if self.trial else parts)
         codes = _asked_for(seen.streams, options)
         is_final = (codes != AUTO) & (codes != RATE)
-        codes, usual = self._resolved(codes, seen) if AUTO in codes else (codes, "none")
+        codes, usual = self._resolved(codes, seen, options) if AUTO in codes else (codes, "none")
         periods = np.zeros(len(codes))
         periods[codes == RATE] = diagnosis.sampling_periods(seen.times, seen.values[codes == RATE])
 
@@ -116,9 +117,11 @@ class Choices:
             usual_now, streams, all_codes, all_periods, trial if trial.streams else None, self.finds_counters
         )
 
-    def _resolved(self, codes: Ints, seen: Block) -> tuple[Ints, str]:
+    def _resolved(self, codes: Ints, seen: Block, options: SeriesOptions) -> tuple[Ints, str]:
         """`codes` with a choice in place of each AUTO, and the group's usual transform."""
-        is_counter, may_be_counter = diagnosis.find_counters(seen, among_counters=RATE in self.codes)
+        is_counter, may_be_counter = diagnosis.find_counters(
+            seen, RATE in self.codes, options.declared_counters
+        )
         is_counter &= self.finds_counters
         usual = self.usual or diagnosis.group_transform(seen, (codes == AUTO) & ~is_counter)
         found = np.where(is_counter, RATE, TRANSFORMS.index(usual)).astype(np.int8)
@@ -138,7 +141,8 @@ def described(groups: dict[Group, Choices], options: SeriesOptions) -> list[str]
     streams: dict[str, list[str]] = {}
     repeating: list[str] = []
     for group, choices in groups.items():
-        names = [in_group(group, name) for name in choices.streams]
+        short = short_names(choices.streams)
+        names = [in_group(group, short.get(name, name)) for name in choices.streams]
         for name, transform in zip(names, choices.by_stream().values(), strict=True):
             streams.setdefault(transform, []).append(name)
         repeating += select(tuple(names), choices.periods > 0)

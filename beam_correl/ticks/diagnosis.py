@@ -2,10 +2,12 @@
 
 import math
 import re
+from collections.abc import Mapping
 
 import numpy as np
 
 from beam_correl.core import DAY, Block, Clock, Flags, Floats, Ints
+from beam_correl.core.series import metric_of
 from beam_correl.ticks.transforms import LONGEST_REPEAT, REACH, previous_columns, taken, usual_step
 
 FEWEST_VALUES = 10  # to say whether a stream drifts
@@ -20,11 +22,20 @@ _COUNTER_NAME = re.compile(r"_(total|count|sum|bucket)(?![A-Za-z0-9_])")  # as P
 _BY_CHANCE = 1e-3
 
 
-def find_counters(block: Block, among_counters: bool) -> tuple[Flags, Flags]:
+def find_counters(block: Block, among_counters: bool, declared: Mapping[str, bool]) -> tuple[Flags, Flags]:
     """Which streams only rise, apart from restarts and rare corrections; and which may yet prove to.
 
-    Fewer rises are enough beside other counters, and none if the stream is named like one.
+    Fewer rises are enough beside other counters, and none if the stream is named like one. What the input has
+    `declared` about a stream's metric counts before all that.
     """
+    is_counter, is_open = _rising(block, among_counters)
+    for row, name in enumerate(block.streams if declared else ()):
+        if (kind := declared.get(metric_of(name))) is not None:
+            is_counter[row], is_open[row] = kind, False
+    return is_counter, is_open
+
+
+def _rising(block: Block, among_counters: bool) -> tuple[Flags, Flags]:
     is_counter, is_open = np.zeros((2, len(block.streams)), bool)
     if block.clock is not Clock.TICKS and usual_step(block.times) > _SLOWEST_COUNTER:
         return is_counter, is_open

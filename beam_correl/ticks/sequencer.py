@@ -124,6 +124,20 @@ class Sequencer:
     def held_values(self) -> int:
         return sum(batch.values.size for batch in self._state.held)
 
+    @property
+    def step(self) -> float:
+        """The usual distance between two times."""
+        return self._state.front.step
+
+    def awaited(self) -> tuple[int, int]:
+        """The earliest time at which a record is still to be expected; and the time a horizon before the newest."""
+        front, horizon = self._state.front, horizon_of(self._options)
+        if front.time == NEVER:
+            return NEVER, NEVER
+        edge = front.time - self._patience.skew
+        span = horizon.size if horizon.is_duration else int(horizon.size * max(front.step, self._grain))
+        return min(self.released, edge), edge - span
+
     def reached(self, lane: str | None = None) -> int:
         """How far a lane, or the whole input, has been read."""
         return (self._state.front if lane is None else self._state.lanes.get(lane, Front())).reached
@@ -216,7 +230,7 @@ class Sequencer:
 
         @cache
         def do_most_pass(time: int) -> bool:
-            ahead = {name for b in (*state.held, batch) for name in _present(b.ticks(b.times > time))}
+            ahead = {name for b in (*state.held, batch) for name in present(b.ticks(b.times > time))}
             return state.front.time > time or 2 * len(ahead) > len(state.roll.names)
 
         fronts, wrong = state.front.follow(batch.times, self._tolerance, do_most_pass)
@@ -354,7 +368,9 @@ class Sequencer:
 
     def _take(self, choose: Callable[[Ints], Flags]) -> list[Batch]:
         pairs = [(batch, choose(batch.times)) for batch in self._state.held]
-        self._state.held = [b.ticks(~which) if which.any() else b for b, which in pairs if not which.all()]
+        self._state.held = [
+            _compact(b.ticks(~which)) if which.any() else b for b, which in pairs if not which.all()
+        ]
         self._ticks = _distinct([self._floor(batch.times) for batch in self._state.held])
         return [batch if which.all() else batch.ticks(which) for batch, which in pairs if which.any()]
 
@@ -364,14 +380,28 @@ def _distinct(parts: list[Ints]) -> Ints:
     return times[tick_starts(times)]
 
 
+def horizon_of(options: Options | IndexOptions) -> Length:
+    return options.horizon_length if isinstance(options, Options) else options.max_length
+
+
+def _compact(batch: Batch) -> Batch:
+    """Without the names that have no value in it. What is held joins what comes next, so they would pile up."""
+    if isinstance(batch, Rows):
+        return batch.compact()
+    keep = has_values(batch.values, axis=1)
+    return (
+        batch
+        if keep.all()
+        else replace(batch, streams=select(batch.streams, keep), values=batch.values[keep])
+    )
+
+
 def of_another_clock(batch: Batch) -> list[Rejected]:
     return as_rejected(batch, f"malformed: its times are {batch.clock.description}, unlike earlier ones")
 
 
-def _present(batch: Batch) -> Names:
-    if isinstance(batch, Rows):
-        return batch.compact().streams
-    return select(batch.streams, has_values(batch.values, axis=1))
+def present(batch: Batch) -> Names:
+    return _compact(batch).streams
 
 
 def as_rejected(batch: Batch, reason: str) -> list[Rejected]:

@@ -25,7 +25,6 @@ _OTHER_FORMATS = {
     rb"CDF[\x01\x02\x05]": ("netCDF", "xarray"),
     rb"\x89HDF": ("HDF5 or netCDF-4", "pandas, h5py or xarray"),
     rb"GRIB...[\x00-\x02]": ("GRIB", "xarray"),
-    rb"SQLite format 3": ("an SQLite database", "pandas"),
     rb".{8}DUCK": ("a DuckDB database", "DuckDB"),
     rb"ORC[\x00-\x1f]": ("ORC", "pandas"),
     rb"Obj\x01": ("Avro", "polars"),
@@ -80,6 +79,8 @@ def tables_in(file: File, options: ReadOptions, footers: Footers, notes: Notes) 
 
 
 def _refuse_other_formats(lines: LineReader) -> None:
+    if lines.starts_with(rb"SQLite format 3"):
+        raise InputError(f"{lines.name} is an SQLite database. Give it as sqlite:///PATH, with a `query`.")
     for start, (name, library) in _OTHER_FORMATS.items():
         if lines.starts_with(start):
             advice = (

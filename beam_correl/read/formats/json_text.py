@@ -11,9 +11,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json
 
-from beam_correl.core import InputError, Notes, arrow, quoted
+from beam_correl.core import InputError, Notes, arrow
 from beam_correl.read.formats.json_shapes import records_in
 from beam_correl.read.formats.lines import BLOCK_BYTES, LineReader, Lines
+from beam_correl.read.formats.prometheus import samples_in
 from beam_correl.read.formats.table import ArrowTable, RawTable
 from beam_correl.read.options import ReadOptions
 
@@ -42,7 +43,8 @@ def read_json(reader: LineReader, options: ReadOptions, notes: Notes) -> Iterato
 def _document(document: Any, name: str, options: ReadOptions, notes: Notes) -> Iterator[RawTable]:
     fields = _fields(document)
     if fields.get("status") == "error" or "resultType" in _fields(fields.get("data", fields)):
-        yield from _prometheus(fields, name, options, notes)
+        if len(samples := samples_in(fields, name, options, notes)):
+            yield ArrowTable(name, samples, lambda row: f"{name}, sample {row + 1}")
         return
     records = records_in(document) or (document if isinstance(document, list) else None)
     if records is None:
@@ -172,45 +174,3 @@ def _column(cells: list[Any]) -> pa.Array:
     if set(map(type, cells)) - {type(None)} in ({list}, {bool}):  # these are neither values nor names
         return pa.nulls(len(cells), pa.list_(pa.null()))
     return arrow.from_texts(["" if cell is None else str(cell) for cell in cells])
-
-
-def _prometheus(reply: dict[str, Any], name: str, options: ReadOptions, notes: Notes) -> Iterator[RawTable]:
-    """A long table. Streams are named as Prometheus prints them, unless options pick labels as columns."""
-    if reply.get("status") == "error":
-        raise InputError(f"{name} is an error from Prometheus: {reply.get('error')!r}")
-    data = _fields(reply.get("data", reply))
-    if data.get("resultType") != "matrix":
-        raise InputError(f"{name} is a reply from Prometheus, but not to a range query (query_range).")
-    for warning in reply.get("warnings") or ():
-        notes.add("warnings", f"{name} may be incomplete. Its server warned: {quoted(str(warning))}.")
-    if reply.get("isPartial"):
-        notes.add("partial", f"{name} is incomplete: its server marked it as partial.")
-    wanted = [label for label in (*options.stream_column, options.group_column) if label]
-    columns: dict[str, list[str]] = {key: [] for key in ("time", "series", "value", *wanted)}
-    try:
-        for series in data["result"]:
-            labels, samples = dict(series["metric"]), series.get("values", [])
-            pairs = (
-                f"{key}={json.dumps(labels[key], ensure_ascii=False)}"
-                for key in sorted(labels)
-                if key != "__name__"
-            )
-            selector = ",".join(pairs)
-            metric = labels.get("__name__", "")
-            labels["series"] = f"{metric}{{{selector}}}" if selector or not metric else metric
-            if series.get("histograms"):
-                advice = "Query histogram_quantile, histogram_count or histogram_sum of it instead."
-                if not any(one.get("values") for one in data["result"]):
-                    raise InputError(f"{quoted(labels['series'])} in {name} is a native histogram. {advice}")
-                notes.add("histograms", f"Skipped the native histogram {quoted(labels['series'])}. {advice}")
-            columns["time"] += [str(time) for time, _ in samples]
-            columns["value"] += [str(value) for _, value in samples]
-            for key in columns.keys() - {"time", "value"}:
-                columns[key] += [str(labels.get(key, ""))] * len(samples)
-    except InputError:
-        raise
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{name} is not a whole Prometheus reply: {error!r}") from None
-    if columns["time"]:
-        table = pa.Table.from_arrays([arrow.from_texts(cells) for cells in columns.values()], list(columns))
-        yield ArrowTable(name, table, lambda row: f"{name}, sample {row + 1}")

@@ -1,9 +1,10 @@
 """What every format provides: a table with named columns, read a chunk at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, islice
 from typing import Protocol
 
 import numpy as np
@@ -127,6 +128,39 @@ class ArrowTable(RawTable):
 
     def _read(self, first: int, rows: int, columns: Sequence[str]) -> Chunk:
         return Chunk(self._table.select(columns).slice(first, rows), lambda row: self._place(first + row))
+
+
+class StreamedTable(RawTable):
+    """The rows of a query, which come a page at a time. To read them a second time, it is asked again."""
+
+    def __init__(self, name: str, ask: Callable[[], Generator[pa.Table, None, None]]) -> None:
+        self._ask, self._answer = ask, ask()
+        self._unread = list(islice(filter(len, self._answer), 2))
+        if not self._unread:
+            raise InputError(f"The query gives no rows from {name}.")
+        self._head = ArrowTable(name, self._unread[0])
+        super().__init__(name, self._head.columns, self._head.types)
+        self.is_small = self._head.is_small and len(self._unread) == 1
+
+    def sample(self, columns: Sequence[str]) -> Chunk:
+        return self._head.sample(columns)
+
+    def chunks(
+        self, times: Sequence[str], labels: Sequence[str], values: Sequence[str], numbers: NumberHints
+    ) -> Iterator[Chunk]:
+        if not self._unread:
+            self.close()
+            self._answer = self._ask()
+        pages, self._unread, first = chain(iter(self._unread), self._answer), [], 0
+        for page in filter(len, pages):
+            yield Chunk(page.select([*times, *labels, *values]), partial(self._place, first))
+            first += len(page)
+
+    def close(self) -> None:
+        self._answer.close()
+
+    def _place(self, first: int, row: int) -> str:
+        return row_place(self.name, first + row)
 
 
 def row_place(name: str, row: int) -> str:
