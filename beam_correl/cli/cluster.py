@@ -70,7 +70,7 @@ def _print_summary(outcome: Outcome, choices: dict[Group, Choices], notes: list[
         print()
         print(printable(f"{title}, from the {_series(choices[group])} of {span}{kind}"))
         rows = to_table("latest", [(None, result)], result.clock, grouped=False)
-        columns = rows.select(["stream", "cluster", "medoid", "strength", "status", "alert"])
+        columns = rows.select(["stream", "cluster", "medoid", "strength", "status", "alert", "lag"])
         print(*cluster_lines(columns.to_pylist(), _MOST_CLUSTERS, _MOST_MEMBERS), sep="\n")
     if len(groups) > _MOST_GROUPS:
         print(f"\n... and {counted(len(groups) - _MOST_GROUPS, 'more group')}")

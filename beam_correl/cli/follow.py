@@ -5,7 +5,6 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from functools import partial
 from threading import Event
 from typing import Any
 
@@ -25,10 +24,13 @@ from beam_correl.live.queries import DatabaseSource, PrometheusSource, QuerySour
 from beam_correl.live.receivers import receiver_at
 from beam_correl.live.server import Server
 from beam_correl.live.source import LiveSource, StandardInput, require_byte_lines
-from beam_correl.live.status import Status, live_page
+from beam_correl.live.status import JobStatus
+from beam_correl.model.results import WindowResult
 from beam_correl.read.options import ReadOptions
 from beam_correl.read.queries import server_for
 from beam_correl.read.queries.prometheus import Prometheus
+from beam_correl.report.contents import Contents, RunRecord
+from beam_correl.report.document import render
 from beam_correl.report.outcome import Outcome
 from beam_correl.store.output import OutputFolder
 from beam_correl.store.run import Run
@@ -137,8 +139,7 @@ class Service:
                 self._outbox = running.enter_context(
                     closing(Outbox(self._output.root, self._receiver, alerts, log))
                 )
-            page = partial(live_page, self._output.root.location, options, reading)
-            self._status = Status(follower, self._outbox, self._stalled_after, page)
+            self._status = JobStatus(follower, self._outbox, self._stalled_after, self._page)
             if self._server:
                 self._server.start(self._status)
                 log(f"serving the report, /healthz and /metrics at {self._server.url}")
@@ -174,6 +175,13 @@ class Service:
 
     def progress(self) -> dict[str, Any]:
         return {_OPEN_ALERTS: self._filter.open_alerts() if self._arguments.events_to else []}
+
+    def _page(self, latest: dict[Group, WindowResult]) -> bytes:
+        assert self._outcome
+        contents = Contents.of_folder(self._output.root.location)
+        own = RunRecord.of(Outcome(self._outcome.options, latest=latest), self._reading, [])
+        record = replace(contents.record, reading=own.reading, latest=own.latest)
+        return render(replace(contents, record=record))
 
     def _send(self, windows: Sequence[GroupResult]) -> None:
         chosen = [self._filter.take(*pair) for pair in windows]

@@ -62,7 +62,7 @@ def finished_job(
             open_run(output, options.settings(), arguments.resume, arguments.overwrite)
         )
         run.before_changes = partial(discard_report, output.root.location)
-        run.output.retention = output.retention = keep and Retention(keep)
+        run.output.retention = output.retention = Retention(keep) if keep else None
         if arguments.follow:
             yield service.follow(run)
             return

@@ -2,10 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from beam_correl.cli.text import FORMATS, Row, cluster_lines, print_rows, printable, rows_of, warn
 from beam_correl.core import InputError, counted, listed
+from beam_correl.core.series import having_parts, short_names
 from beam_correl.read.times import parse_time
 from beam_correl.store.changes import changes
 from beam_correl.store.results import (
@@ -36,7 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--at", metavar="TIME", help="the last window that ended by this time (default: the latest)"
     )
     parser.add_argument(
-        "--stream", metavar="NAME", help="this stream's history, or with --neighbours its neighbours"
+        "--stream", metavar="NAME", help="this stream's history or --neighbours; a part of its name will do"
     )
     parser.add_argument(
         "--neighbours", "--neighbors", action="store_true", help="the strongest pairs, or --stream's"
@@ -62,6 +63,8 @@ def run(arguments: Namespace) -> None:
         warn(note)
     if arguments.group is not None and not stored.is_grouped:
         raise InputError("--group was given, but these results were made without --group-column.")
+    if arguments.stream is not None:
+        arguments.stream = _stream_named(arguments.stream, stored, arguments.group)
     if arguments.changes:
         _show_changes(stored, arguments)
     elif arguments.start is not None or arguments.until is not None:
@@ -74,6 +77,37 @@ def run(arguments: Namespace) -> None:
         _show_stream(stored, arguments)
     else:
         _show_window(stored, arguments)
+
+
+def _stream_named(text: str, stored: StoredResults, group: str | None) -> str:
+    """The stream with this name, or else the only one whose name has all its words. Quotes do not count."""
+    columns = ["stream", *["group"] * stored.is_grouped]
+    if text in (latest := stored.read("latest", columns=columns, group=group)["stream"].to_pylist()):
+        return text
+    names = stored.read("assignments", columns=columns, group=group)["stream"].unique().to_pylist()
+    names = sorted({*names, *latest})
+    found = [text] if text in names else having_parts(text, names)
+    if len(found) > 1:
+        short = short_names(names)
+        shown = listed([short.get(name, name) for name in found], show=str)
+        raise InputError(f"{len(found):,} streams have {text!r} in their names: {shown}. Give more of one.")
+    if found and found != [text]:
+        warn(f"showing {found[0]}")
+    return found[0] if found else text
+
+
+def _shortened(rows: list[Row], stored: StoredResults) -> list[Row]:
+    """For a table that people read: without the labels that all streams share."""
+    columns = [name for name in ("stream", "medoid", "neighbour", "streams") if rows and name in rows[0]]
+    cells = [row[column] for row in rows for column in columns if row[column]]
+    names = [name for cell in cells for name in (cell if isinstance(cell, list) else [cell])]
+    if not (short := short_names([*names, *stored.read("latest", columns=["stream"])["stream"].to_pylist()])):
+        return rows
+
+    def shown(cell: Any) -> Any:
+        return list(map(shown, cell)) if isinstance(cell, list) else short.get(cell, cell)
+
+    return [row | {column: shown(row[column]) for column in columns} for row in rows]
 
 
 def _show_window(stored: StoredResults, arguments: Namespace) -> None:
@@ -125,10 +159,13 @@ def _show_stream(stored: StoredResults, arguments: Namespace) -> None:
             arguments.stream, names, arguments.folder + f" by {arguments.at}" * bool(arguments.at)
         )
     columns = (
-        ("group",) * stored.is_grouped + _HISTORY_COLUMNS
+        ("group",) * stored.is_grouped
+        + _HISTORY_COLUMNS
+        + ("lag",) * any(row["lag"] is not None for row in rows)
         if arguments.format == "table"
         else table.column_names
     )
+    rows = _shortened(rows, stored) if arguments.format == "table" else rows
     print_rows(rows, columns, arguments.format, stored.clock)
 
 
@@ -144,7 +181,7 @@ def _show_changes(stored: StoredResults, arguments: Namespace) -> None:
             rows = [row | {"streams": ", ".join(row["streams"])} for row in rows]
         print_rows(rows[: arguments.top], table.column_names, arguments.format, stored.clock)
         return
-    shown = rows[: arguments.top or _MOST_CHANGES]
+    shown = _shortened(rows[: arguments.top or _MOST_CHANGES], stored)
     for row in shown:
         names = listed(row["streams"], _MOST_DRIVERS, str) if row["streams"] else ""
         row["change"] += f": {names}" * bool(names)
@@ -169,6 +206,7 @@ def _show_neighbours(stored: StoredResults, arguments: Namespace) -> None:
         arguments.match,
     )
     if arguments.format == "table":
+        rows = _shortened(rows, stored)
         title = (
             "Strongest pairs"
             if arguments.stream is None
@@ -177,7 +215,11 @@ def _show_neighbours(stored: StoredResults, arguments: Namespace) -> None:
         start, end = map(stored.clock.format, (latest.window.start, latest.window.end))
         span = "" if stored.is_grouped else f", {start} to {end}"
         print(printable(title + span + f", {_PROVISIONAL}" * latest.is_provisional))
-    print_rows(rows, ("group",) * stored.is_grouped + NEIGHBOUR_COLUMNS, arguments.format)
+    print_rows(
+        rows,
+        ("group",) * stored.is_grouped + NEIGHBOUR_COLUMNS + ("lag",) * bool(latest.max_lag),
+        arguments.format,
+    )
 
 
 def _closings(stored: StoredResults, arguments: Namespace) -> dict[str | None, _Closing]:

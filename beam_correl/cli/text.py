@@ -137,6 +137,12 @@ def cluster_lines(rows: Sequence[Row], most_clusters: int, most_members: int) ->
         for status, label in ("ok", ""), ("weak", "weak: "):
             if names := [row["stream"] for row in members if row["status"] == status]:
                 yield wrapped(label + listed(names, most_members, str), "    ")
+        for lag in sorted({row.get("lag") or 0 for row in members} - {0}):
+            names = [row["stream"] for row in members if row["lag"] == lag]
+            label = (
+                f"{counted(abs(lag), 'tick')} {'behind' if lag > 0 else 'ahead of'} {members[0]['medoid']}: "
+            )
+            yield wrapped(label + listed(names, most_members, str), "    ")
     if len(ordered) > most_clusters:
         yield f"  ... and {counted(len(ordered) - most_clusters, 'smaller cluster')}"
     for status, names in sorted(left_out.items()):

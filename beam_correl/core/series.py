@@ -38,3 +38,11 @@ def short_names(names: Iterable[str]) -> dict[str, str]:
         name: series_name(metric_of(name), dict(labels.items() - shared))
         for name, labels in (labelled.items() if len(labelled) > 1 else ())
     }
+
+
+def having_parts(text: str, names: Iterable[str]) -> list[str]:
+    """The names that hold every word of `text`. Whole words are preferred, so web-1 does not also find web-10."""
+    parts, unquoted = re.findall(r"[^\s{},]+", text.replace('"', "")), {n: n.replace('"', "") for n in names}
+    found = [name for name, bare in unquoted.items() if parts and all(part in bare for part in parts)]
+    words = [re.compile(rf"(?<!\w){re.escape(part)}(?!\w)") for part in parts]
+    return [name for name in found if all(word.search(unquoted[name]) for word in words)] or found

@@ -53,7 +53,7 @@ _FEWEST_ROWS = 3
 
 
 @dataclass(frozen=True)
-class Answer:
+class Reply:
     position: Any
     pause: float  # seconds until it is worth asking again
     parsed: Parsed | None = None
@@ -72,12 +72,12 @@ class QuerySource(LiveSource):
         self._log, self._notes, self._told = log, Notes(), 0
         self._decoder: Decoder | None = None
         self._position: Any = None
-        self._answers: queue.Queue[Answer | Exception] = queue.Queue()
+        self._answers: queue.Queue[Reply | Exception] = queue.Queue()
         self._is_asking, self._has_answered = False, False
         self._next_ask, self._pauses, self._complained_at = 0.0, pauses(), -math.inf
 
     @abstractmethod
-    def _ask(self, position: Any, openness: Openness) -> Answer: ...
+    def _ask(self, position: Any, openness: Openness) -> Reply: ...
 
     def go_on_from(self, checkpoint: Checkpoint | None) -> None:
         """Its recipe and its newest ticks count even if they came from another source."""
@@ -185,14 +185,14 @@ class PrometheusSource(QuerySource):
         self._bucket = options.bucket.size // MILLISECOND if options.bucket else 0
         self._has_said_empty = False
 
-    def _ask(self, position: tuple[int, int] | None, openness: Openness) -> Answer:
+    def _ask(self, position: tuple[int, int] | None, openness: Openness) -> Reply:
         server, parsed = self._server, Parsed()
         now, until = server.now(), server.period()[1]
         if position is None and (position := self._start(now)) is None:
-            return Answer(None, self._nothing_yet())
+            return Reply(None, self._nothing_yet())
         step, first = position
         if not self._has_answered and self._ticks is not None and not server.has_data(0, first):
-            since = Clock.UTC.format(first * MILLISECOND)
+            since = f"{np.datetime64(first, 'ms')}Z"
             parsed.lose(self.name, f"its data no longer reaches back to {since}, where this job had got to")
         settled = server.settled(now, step) - self._lateness
         if first <= min(settled, until):
@@ -202,7 +202,7 @@ class PrometheusSource(QuerySource):
             elif self.recipe is None and first > settled:
                 self._nothing_yet()
         pause = min(max(0, first - settled) / 1000, REPEAT_SECONDS)
-        return Answer(
+        return Reply(
             (step, first), pause, parsed if parsed.batches or parsed.rejected else None, first > until
         )
 
@@ -218,9 +218,9 @@ class PrometheusSource(QuerySource):
                 history.size // MILLISECOND if history.is_duration else history.size * max(step, self._bucket)
             )
             start = min(server.settled(now, step), until) - reach - 2 * step
-        start = max(start, server.span(now)[0] if self._ticks is None else 0)
+        first = max(start, server.span(now)[0] if self._ticks is None else 0)
         self._log(f"Reading a value every {Length(step * MILLISECOND, True)}.")
-        return step, start + -start % step
+        return step, -(-first // step) * step
 
     def _nothing_yet(self) -> float:
         if not self._has_said_empty:
@@ -242,11 +242,11 @@ class DatabaseSource(QuerySource):
         self._database, self._page_times = database, 64
         self.identity = f"{database.kind} {hashlib.sha256(database.query.encode()).hexdigest()[:16]}"
 
-    def _ask(self, position: tuple[str | None, dict[str, int]] | None, openness: Openness) -> Answer:
+    def _ask(self, position: tuple[str | None, dict[str, int]] | None, openness: Openness) -> Reply:
         if self._decoder is None:
             pages = list(self._database.select("*", f"LIMIT {SAMPLE_ROWS}"))
             if sum(map(len, pages)) < _FEWEST_ROWS:
-                return Answer(position, _LOOK_SECONDS)
+                return Reply(position, _LOOK_SECONDS)
             self._sniff(pages[0])
             kind = pages[0].schema.field(self._column).type
             self._are_numbers, self._are_texts = arrow.is_numeric(kind), arrow.is_text(kind)
@@ -280,7 +280,7 @@ class DatabaseSource(QuerySource):
         if is_old.any() and (oldest := int(np.flatnonzero(is_old)[-1])) <= newest_known:
             earliest, seen = texts[oldest], {text: seen[text] for text in texts[oldest:] if text in seen}
         pause = 0.0 if is_behind else max(_LOOK_SECONDS, _IDLE_PER_BUSY * seconds)
-        return Answer((earliest, seen), pause, parsed if wanted or parsed.rejected else None)
+        return Reply((earliest, seen), pause, parsed if wanted or parsed.rejected else None)
 
     @property
     def _column(self) -> str:

@@ -4,24 +4,19 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
-from beam_correl.core import Group, Length, Options
+from beam_correl.core import Group, Length
 from beam_correl.live.follower import Follower
 from beam_correl.live.metrics import Figure, Scrape
 from beam_correl.live.outbox import Outbox
 from beam_correl.model.results import WindowResult
-from beam_correl.read.options import ReadOptions
-from beam_correl.report.contents import Contents, RunRecord
-from beam_correl.report.document import render
-from beam_correl.report.outcome import Outcome
 from beam_correl.store.tables import GroupResult
 
 _STALL_SECONDS, _STALL_STEPS = 30.0, 5
 _REJECTIONS = ("late", "future", "malformed")
 
 
-class Status:
+class JobStatus:
     """The writer's thread gives it results, and the server's threads read it."""
 
     def __init__(
@@ -56,8 +51,8 @@ class Status:
 
     def page(self) -> bytes:
         with self._page_lock:  # however many ask, one page is made at a time
-            if not self._page or self._page_of is not (latest := self._latest):
-                latest = self._latest
+            latest = self._latest
+            if not self._page or self._page_of is not latest:
                 self._page, self._page_of = self._make_page(latest), latest
             return self._page
 
@@ -86,11 +81,3 @@ class Status:
                 Figure("delivery_failures_total", "Failed requests to the receiver.", outbox.failures),
             ]
         return Scrape(figures, latest)
-
-
-def live_page(
-    location: str, options: Options, reading: ReadOptions, latest: dict[Group, WindowResult]
-) -> bytes:
-    """The report of a folder that a follower is writing."""
-    record = RunRecord.of(Outcome(options, latest=latest), reading, [])
-    return render(replace(Contents.of_folder(location), record=record))

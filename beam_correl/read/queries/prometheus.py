@@ -144,7 +144,7 @@ class Prometheus:
             families = self._ask("GET", "metadata").get("data") or {}
         except RefusedError:  # not every server that speaks PromQL has it
             return {}
-        known = {}
+        known: dict[str, bool] = {}
         for family, entries in families.items():
             match sorted({entry.get("type") for entry in entries}):
                 case ["counter"]:

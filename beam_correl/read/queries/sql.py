@@ -69,7 +69,8 @@ class PostgreSql(Database):
             import adbc_driver_postgresql.dbapi
         except ImportError:
             raise InputError("postgresql:// needs a client: pip install 'beam-correl[postgresql]'") from None
-        self._client, self._connection, self._columns = adbc_driver_postgresql.dbapi, None, ""
+        self._client, self._columns = adbc_driver_postgresql.dbapi, ""
+        self._connection: Any = None
         self._address = Address(url, "postgresql://USER@HOST:PORT/DATABASE")
         place, _, parameters = url.partition("://")[2].partition("?")
         self._url = f"postgresql://{place}?{_CONNECTION}" + f"&{parameters}" * bool(parameters)
