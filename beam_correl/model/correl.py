@@ -15,6 +15,7 @@ from beam_correl.model.events.surprise import Past
 from beam_correl.model.lags.alignment import Alignment
 from beam_correl.model.lags.following import Aligner
 from beam_correl.model.results import WindowResult
+from beam_correl.model.search.find import bounds
 from beam_correl.ticks.segmenter import Place
 
 
@@ -32,6 +33,7 @@ class ModelHead:
     windows: int = 0
     dormant: ClusteredWindow | None = None  # the last clusters, while a pause in the input leaves none
     alignment: Alignment | None = None  # with `max_lag`
+    refilling: int = 0  # after a revision: so many segments only fill the ring again, as their windows stay
 
 
 class CorrelModel:
@@ -54,6 +56,12 @@ class CorrelModel:
         if not self._is_complete(item):
             self.ring = Ring(self._size + 1, self.ring.segments, self.ring.columns)
         dropped = self.ring.advance(place.number, item.ccr)
+        alignment = (
+            (head.alignment or Alignment()).after(dropped, options.max_lag) if options.max_lag else None
+        )
+        if head.refilling:
+            self._head = replace(head, alignment=alignment, refilling=head.refilling - 1)
+            return []
         missing = self.ring.size - (place.number - first + 1)
         if missing > 0:
             # The first window's surprise is measured against the segments before its newest.
@@ -71,11 +79,8 @@ class CorrelModel:
             segments_per_horizon=self._size,
             hold=is_draining,
         )
-        alignment = None
-        if options.max_lag:
-            alignment = (head.alignment or Alignment()).after(dropped, options.max_lag)
-            if not is_draining:
-                alignment = self._aligner.reviewed(self.ring, alignment, previous, place.number, cluster)
+        if alignment and not is_draining:
+            alignment = self._aligner.reviewed(self.ring, alignment, previous, place.number, cluster)
         ring = self._aligner.aligned(self.ring, alignment)
         window = self.window = ring.window()
         clustering = cluster(window)
@@ -114,12 +119,24 @@ class CorrelModel:
             if self._head.previous is None:
                 return []
             self.window = self._aligner.aligned(self.ring, self._head.alignment).window()
-            results = [replace(self._head.previous.result, jumpy=self.window.jumpy_streams())]
+            result = self._head.previous.result
+            fewest, most = bounds(self.options, int(result.clusters.size.sum()))
+            if not fewest <= len(result.clusters.id) <= most:  # the job has been resumed with other bounds
+                result = self._reclustered(self._head.previous)
+            results = [replace(result, jumpy=self.window.jumpy_streams())]
         else:
             trial = copy.copy(self)
             trial.ring = self.ring.copy()
             results = trial.step(item)
         return [replace(result, is_latest=True, events=[]) for result in results]
+
+    def _reclustered(self, previous: ClusteredWindow) -> WindowResult:
+        old = previous.result
+        new = cluster_window(self.window, self.options, as_of=old.as_of, previous=previous).result
+        assignments = replace(new.assignments, surprise=old.assignments.surprise, alert=old.assignments.alert)
+        if alignment := self._head.alignment:
+            assignments = self._aligner.with_lags(assignments, self.ring, self.window, alignment)
+        return replace(old, assignments=assignments, clusters=new.clusters)
 
     def snapshot(self) -> Snapshot:
         parts = {str(number): ccr for number, ccr in self.ring.segments.items()}

@@ -10,6 +10,7 @@ from beam_correl.core import Group, InputError, Snapshot
 from beam_correl.store.folder import UNFINISHED, Folder
 
 HEAD = "checkpoint.bin"
+REVISIONS = "revisions"  # the key in `progress` of how many each group has had
 _PART = "part-"
 _READ_ATTEMPTS = 20
 
@@ -34,7 +35,8 @@ class CheckpointFolder:
         present, models = set(self.folder.names()), {}
         new: dict[str, Any] = {}
         for group, snapshot in checkpoint.models.items():
-            files = {name: _file_name(group, name) for name in snapshot.parts}
+            revisions = checkpoint.progress.get(REVISIONS, {}).get(group, 0)
+            files = {name: _file_name(group, name, revisions) for name in snapshot.parts}
             new |= {file: snapshot.parts[name] for name, file in files.items() if file not in present}
             models[group] = Snapshot(snapshot.head, dict(files))
         with ThreadPoolExecutor(4) as writers:  # most of the time goes on waiting for the disk
@@ -78,5 +80,6 @@ def group_tag(group: Group) -> str:
     return "all" if group is None else hashlib.sha256(group.encode()).hexdigest()[:16]
 
 
-def _file_name(group: Group, part: str) -> str:
-    return f"{_PART}{group_tag(group)}-{part}.bin"
+def _file_name(group: Group, part: str, revisions: int) -> str:
+    """A name is never used for other content, and a revision makes parts again."""
+    return f"{_PART}{group_tag(group)}-{part}{f'-r{revisions}' if revisions else ''}.bin"

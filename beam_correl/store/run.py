@@ -1,15 +1,15 @@
 """A run's hold on its output folder: starting or resuming it, and recording results and checkpoints."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import MISSING, fields, replace
 from functools import partial
 from typing import Any, TypeVar, cast
 
-from beam_correl.core import Clock, InputError, Length
-from beam_correl.core.options import given_fields
+from beam_correl.core import Clock, Group, InputError, Length
+from beam_correl.core.options import SearchOptions, given_fields
 from beam_correl.read.recipe import Recipe
 from beam_correl.store.checkpoint import Checkpoint
 from beam_correl.store.guard import ENGINE_SETTINGS, RESULTS, guard
@@ -28,7 +28,9 @@ from beam_correl.store.tables import GroupResult
 
 CHECKPOINT_SECONDS = 30.0
 
-_ADDED_OPTIONS = {"transform_for": (), "season": None}  # as they are in a job that is older than they are
+# As they are in a job that is older than they are.
+_ADDED_OPTIONS = {"transform_for": (), "season": None, "max_lag": None}
+_SEARCH_OPTIONS = [one.name for one in fields(SearchOptions)]  # no CCR depends on these
 
 T = TypeVar("T")
 
@@ -47,7 +49,7 @@ class Run:
         self.checkpoint = output.checkpoints.load() if resume and output.checkpoints.exists() else None
         self.notes = output.missing_files(self.checkpoint) if self.checkpoint else []
         if self.checkpoint:
-            _require_same_settings(self.checkpoint.settings, settings)
+            _require_same_settings(self.checkpoint.settings, settings, may_change=_SEARCH_OPTIONS)
             output.file_counts.update(self.checkpoint.progress.get("files", {}))
         self._is_replacing = not self.checkpoint and output.product.is_in(output.root)
         # A store holds no windows: saving its head replaces it.
@@ -55,6 +57,7 @@ class Run:
         self.output = OutputFolder(output.root / NEW) if is_aside else output
         self.before_changes: Callable[[], None] = lambda: None
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="beam-correl-write")
+        self._revised: dict[Group, tuple[int, int]] = {}
         self._writing: Future[None] | None = None
         self._has_begun, self._has_results, self._saved_at = False, False, time.monotonic()
 
@@ -74,10 +77,29 @@ class Run:
         self.output.prepare(clock, grouped)
         self._has_begun = True
 
+    def revise(self, group: Group, tick: int, sequence: int) -> None:
+        """The next results replace the group's windows from this sequence number on."""
+        self._revised[group] = tick, sequence
+
+    def _discard_revised(self, revised: dict[Group, tuple[int, int]], newer: Checkpoint) -> None:
+        """The saved checkpoint is marked first, so that after a kill the next run does the revision again."""
+        saved = self.output.checkpoints.load()
+        for group, (tick, _) in revised.items():
+            saved.progress["groups"][group].backlog.unfinished = tick
+        self.output.checkpoints.save(saved)
+        sequences = newer.sequences | {group: sequence for group, (_, sequence) in revised.items()}
+        files = {table: len((self.output.root / table).names()) for table in self.output.file_counts}
+        self.output.discard_from(sequences, live_progress(saved).rejected)
+        for table, count in files.items():
+            self.output.file_counts[table] -= count - len((self.output.root / table).names())
+
     def record(self, results: Sequence[GroupResult], checkpoint: Callable[[], Checkpoint]) -> None:
         """Write in the background, with a checkpoint if one is due. A run that replaces another has none midway."""
+        revised, self._revised = self._revised, {}
+        if revised:
+            self.in_background(partial(self._discard_revised, revised, checkpoint()))
         self.in_background(lambda: self.append(results))
-        if time.monotonic() - self._saved_at >= CHECKPOINT_SECONDS and not self._is_replacing:
+        if revised or (time.monotonic() - self._saved_at >= CHECKPOINT_SECONDS and not self._is_replacing):
             self.in_background(partial(self.save, checkpoint()))
             self._saved_at = time.monotonic()
 
@@ -163,6 +185,8 @@ def options_for(declared: type[T], given: Mapping[str, Any], output: OutputFolde
         for name, value in given_fields(given, declared).items()
         if not _is_in_days(value, stored.get(name))
     }
+    if changed.keys() & {"k", "initial_k", "min_k", "max_k"}:  # a fixed k would overrule or contradict them
+        stored = {name: value for name, value in stored.items() if name not in ("k", "initial_k")}
     return declared(**required | given_fields(stored, declared) | changed)
 
 
@@ -195,7 +219,9 @@ def start_on_engine(output: OutputFolder, settings: dict[str, Any], is_live: boo
     return output
 
 
-def _require_same_settings(stored: dict[str, Any], given: dict[str, Any]) -> None:
+def _require_same_settings(
+    stored: dict[str, Any], given: dict[str, Any], may_change: Collection[str] = ()
+) -> None:
     def shown(value: Any) -> str:
         if isinstance(value, tuple):
             return ", ".join(value) or "not given"
@@ -205,7 +231,7 @@ def _require_same_settings(stored: dict[str, Any], given: dict[str, Any]) -> Non
     changes = [
         f"`{name}` was {shown(stored[name])} and is now {shown(value)}"
         for name, value in given.items()
-        if stored.get(name, value) != value
+        if stored.get(name, value) != value and name not in may_change
     ]
     if changes:
         raise InputError(

@@ -18,7 +18,7 @@ KINDS = {
     "block": ("core.block:Block", "times streams values clock"),
     "rows": ("core.block:Rows", "times codes values streams clock"),
     # From values to segments
-    "history": ("ticks.feed:History", "times digests holes"),
+    "history": ("ticks.history:History", "times digests holes"),
     "resampler": (
         "ticks.resample:Resampler",
         "width aggregate fill open_rows carried carried_since calendar",
@@ -32,7 +32,9 @@ KINDS = {
     "season_profile": ("ticks.season:SeasonProfile", "origin streams means counts"),
     "place": ("ticks.segmenter:Place", "sequence number as_of is_provisional has_changes"),
     "segment": ("ticks.segmenter:Segment", "place block"),
-    "group_progress": ("ticks.feed:GroupProgress", "segmenter history"),
+    "group_progress": ("ticks.feed:GroupProgress", "segmenter history backlog"),
+    "backlog": ("ticks.revision:Backlog", "closings raw first unfinished"),
+    "closing": ("ticks.revision:Closing", "sequence number as_of ticks edge"),
     # CCRs
     "fading": ("model.ccr.forms:Fading", "rate by_time"),
     "factor_ccr": ("model.ccr.forms:FactorCcr", "block fading"),
@@ -46,7 +48,10 @@ KINDS = {
     "outline": ("model.ccr.outline:Outline", "times ticks counts sums"),
     "segment_ccr": ("model.correl:SegmentCcr", "place ccr"),
     # CORREL-cluster
-    "model_head": ("model.correl:ModelHead", "first_segment previous monitor windows dormant alignment"),
+    "model_head": (
+        "model.correl:ModelHead",
+        "first_segment previous monitor windows dormant alignment refilling",
+    ),
     "alignment": ("model.lags.alignment:Alignment", "streams shifts lead_in"),
     "clustered_window": ("model.clustering:ClusteredWindow", "result signs loadings next_id is_continuum"),
     "monitor": ("model.events.monitor:Monitor", "watch levels past pulse"),

@@ -1,10 +1,9 @@
 """Turn batches into segments, group by group, going on from where an earlier run stopped."""
 
 import time
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -18,117 +17,52 @@ from beam_correl.core import (
     Group,
     IndexOptions,
     InputError,
-    Ints,
-    Names,
     Options,
     counted,
     listed,
     tick_starts,
 )
-from beam_correl.core.parallel import row_chunks
 from beam_correl.ticks.choices import LOG_RETURN, UNSEEN, Choices, described
 from beam_correl.ticks.cycles import CycleFinder
+from beam_correl.ticks.history import History
+from beam_correl.ticks.revision import MOST_KEPT_VALUES, Backlog, Overlap, Replay, replay
 from beam_correl.ticks.segmenter import BaseSegmenter, Segment
 from beam_correl.ticks.survey import require_shared_clock
 
 GroupSegment = tuple[Group, Segment]
-Digests = np.ndarray
+# It is told of a revision, and given the segments that fill the ring and those whose windows are made again.
+Reviser = Callable[[Group, Replay, list[Segment], list[Segment]], None]
 
 _SLICE_VALUES = 8_000_000
-_TILE_VALUES = 30_000  # a digest's several passes over so many stay in the cache
-_MOST_HOLES = 1024
-_LONG_AGO = -(2**62)
 _STRAY_AHEAD = 30 * 86_400 * SECOND
 _STRAY_STEPS = 20
-_STEPS_TO_JUDGE_BY = 101
 _GROUPS_SEARCHED_FOR_CYCLES = 3
-
-
-@dataclass(eq=False)
-class History:
-    """Recognises the ticks that an earlier run has had, and notices if their values have changed.
-
-    It keeps a 64-bit digest of every recent raw tick, whatever the layout that it came in.
-    """
-
-    times: Ints = field(default_factory=lambda: np.empty(0, np.int64))
-    digests: Digests = field(default_factory=lambda: np.empty(0, np.uint64))
-    # Of the ticks that are forgotten: the longest stretches between two of them, a row for each.
-    holes: Ints = field(default_factory=lambda: np.empty((0, 2), np.int64))
-
-    def unseen(self, batch: Batch) -> tuple[Batch, int]:
-        """The part of `batch` after the last known tick, which it records, and how many ticks came before."""
-        times, digests = tick_digests(batch)
-        known = int(np.searchsorted(times, self.times[-1], "right")) if len(self.times) else 0
-        if known:
-            self._verify(times[:known], digests[:known], known < len(times), batch.clock)
-        if len(times) and not len(self.times):
-            self.holes = np.array([[min(_LONG_AGO, times[0]), times[0]]])
-        if len(self.times):
-            batch = batch.ticks(slice(int(np.searchsorted(batch.times, self.times[-1], "right")), None))
-        self.times, self.digests = (
-            np.append(self.times, times[known:]),
-            np.append(self.digests, digests[known:]),
-        )
-        return batch, known
-
-    def forget_before(self, start: int) -> None:
-        first = min(int(np.searchsorted(self.times, start)), len(self.times) - 1)
-        if first > 0:
-            steps = np.diff(self.times)
-            at = np.flatnonzero(steps[:first] > 1.5 * np.median(steps[:_STEPS_TO_JUDGE_BY]))
-            holes = (
-                np.concatenate([self.holes, self.times[np.stack([at, at + 1], axis=1)]])
-                if len(at)
-                else self.holes
-            )
-            self.holes = (
-                holes[np.sort(np.diff(holes.astype(float))[:, 0].argsort()[-_MOST_HOLES:])]
-                if len(at)
-                else holes
-            )
-        self.times, self.digests = self.times[first:], self.digests[first:]
-
-    def _verify(self, times: Ints, digests: Digests, runs_past: bool, clock: Clock) -> None:
-        remembered = times >= self.times[0]
-        start = int(np.searchsorted(self.times, times[0]))
-        stop = len(self.times) if runs_past else int(np.searchsorted(self.times, times[-1], "right"))
-        given, expected = times[remembered], self.times[start:stop]
-        firsts, stops = times.searchsorted(self.holes[:, 0], "right"), times.searchsorted(self.holes[:, 1])
-        if (is_filled := firsts < stops).any():
-            tick = int(times[firsts[is_filled][0]])
-            problem = f"The tick at {clock.format(tick)} is new, but later ticks have already been processed."
-        elif not np.array_equal(given, expected):
-            tick = int(np.setxor1d(given, expected)[0])
-            change = "is new, but later ticks" if tick in given else "is missing, but it and its neighbours"
-            problem = f"The tick at {clock.format(tick)} {change} have already been processed."
-        elif (differs := digests[remembered] != self.digests[start:stop]).any():
-            problem = (
-                f"The values at {clock.format(int(given[differs][0]))} differ from those already processed."
-            )
-        else:
-            return
-        raise InputError(
-            f"{problem} Results cannot be revised: leave it out with `start`, or use `overwrite=True` to start again."
-        )
 
 
 @dataclass(frozen=True, eq=False)
 class GroupProgress:
     segmenter: Any = None  # its snapshot
     history: History = field(default_factory=History)
+    backlog: Backlog = field(default_factory=Backlog)
 
 
 class Feed:
-    """`segmenter` makes one for a group, from the options and a snapshot or None."""
+    """`segmenter` makes one for a group, from the options and a snapshot or None.
+
+    Without a `reviser`, input that differs from what an earlier run had is refused.
+    """
 
     def __init__(
         self,
         options: Options | IndexOptions,
         segmenter: Callable[[Any, Any], BaseSegmenter],
         progress: dict[Group, GroupProgress] | None = None,
+        reviser: Reviser | None = None,
     ) -> None:
-        self._options, self._make_segmenter = options, segmenter
+        self._options, self._make_segmenter, self._reviser = options, segmenter, reviser
+        self._backlogs: dict[Group, Backlog] = {}
+        self._overlaps: dict[Group, Overlap] = {}  # until the group's first new tick
+        self._room = MOST_KEPT_VALUES
         self._segmenters: dict[Group, BaseSegmenter] = {}
         self._histories: dict[Group, History] = {}
         self._cycle_finders: dict[Group, CycleFinder] = {}
@@ -153,6 +87,7 @@ class Feed:
                 partial(self._push, group), self._slices(group, self._without_strays(group, batch))
             )
             del batch  # so that it is gone before the one after the next is read
+        yield from map(self._revised, list(self._overlaps))
         yield self._flush(current) + self.previews()
 
     def push(self, group: Group, batch: Batch) -> list[GroupSegment]:
@@ -189,7 +124,9 @@ class Feed:
 
     def progress(self) -> dict[Group, GroupProgress]:
         return {
-            group: GroupProgress(segmenter.snapshot(), replace(self._histories[group]))
+            group: GroupProgress(
+                segmenter.snapshot(), replace(self._histories[group]), self._backlogs[group].copy()
+            )
             for group, segmenter in self._segmenters.items()
         }
 
@@ -235,7 +172,11 @@ class Feed:
 
     def _open(self, group: Group, progress: GroupProgress | None = None) -> BaseSegmenter:
         if group not in self._segmenters:
-            progress = progress or GroupProgress()
+            progress = progress or GroupProgress(backlog=Backlog(raw=[]))
+            backlog = self._backlogs[group] = progress.backlog.copy()
+            self._room -= backlog.size
+            if len(progress.history.times):
+                self._overlaps[group] = Overlap()
             self._segmenters[group] = self._make_segmenter(self._options, progress.segmenter)
             self._histories[group] = replace(progress.history)
             if not self._options.season and len(self._cycle_finders) < _GROUPS_SEARCHED_FOR_CYCLES:
@@ -252,13 +193,54 @@ class Feed:
     def _push(self, group: Group, batch: Batch) -> list[GroupSegment]:
         segmenter = self._open(group)
         segmenter.check_clock(batch.clock)
-        batch, known = self._histories[group].unseen(batch)
+        old, new = self._histories[group].split(batch)
+        known, differences = self._histories[group].compare(old, runs_past=bool(len(new)))
         self.known_ticks += known
-        if isinstance(batch, Block) and len(batch):
-            self._columns.update(batch.streams)
-        segments = self._given(group, segmenter.push(batch))
-        self._not_positive += self._without_logarithm(batch, segmenter.choices())
+        if (overlap := self._overlaps.get(group)) and self._reviser and isinstance(self._options, Options):
+            overlap.add(old, differences, self._backlogs[group].since(self._options))
+            overlap.runs_past = bool(len(old) and len(new))
+        elif differences:
+            raise differences[0].refusal()
+        if not len(new):
+            return []
+        if not len(self._histories[group].times):
+            self._backlogs[group].first = int(new.times[0])
+        segments = self._revised(group) if overlap else []
+        segments += self._given(group, self._cut(group, new), new)
+        self._not_positive += self._without_logarithm(new, self._segmenters[group].choices())
         return segments
+
+    def _cut(self, group: Group, batch: Batch) -> list[Segment]:
+        self._histories[group].record(batch)
+        if isinstance(batch, Block):
+            self._columns.update(batch.streams)
+        return list(self._segmenters[group].push(batch))
+
+    def _revised(self, group: Group) -> list[GroupSegment]:
+        """If the group's known ticks have changed, cut them again."""
+        overlap, backlog, history = self._overlaps.pop(group), self._backlogs[group], self._histories[group]
+        if not isinstance(options := self._options, Options):
+            return []
+        if backlog.unfinished is not None and not self._reviser:
+            raise InputError(
+                "A revision of these results was interrupted. Resume with the revised archive first."
+            )
+        if not self._reviser or not (
+            plan := replay(options, overlap, backlog, history, self.state_of(group))
+        ):
+            return []
+        history.forget_from(plan.start, [one.tick for one in overlap.differences if one.is_too_old])
+        self._segmenters[group] = self._make_segmenter(options, plan.state)
+        segments = [segment for batch in plan.raw for segment in self._cut(group, batch)]
+        filling, remade = segments[:0], segments
+        if plan.remakes:
+            filling, remade, state = plan.renumbered(segments, self.state_of(group))
+            self._segmenters[group] = self._make_segmenter(options, state)
+        self._room += backlog.size
+        backlog.revise(plan, filling, options)
+        self._room -= backlog.size
+        self._reviser(group, plan, filling, remade)
+        return [(group, segment) for segment in filling] + self._given(group, remade)
 
     def _without_logarithm(self, batch: Batch, choices: Choices) -> int:
         is_default = self._options.transform == "log-return"
@@ -272,43 +254,25 @@ class Feed:
     def _flush(self, groups: list[Group]) -> list[GroupSegment]:
         return [one for group in groups for one in self._given(group, self._segmenters[group].flush())]
 
-    def _given(self, group: Group, segments: Iterable[Segment]) -> list[GroupSegment]:
-        given = [(group, segment) for segment in segments]
+    def _given(
+        self, group: Group, segments: Iterable[Segment], raw: Batch | None = None
+    ) -> list[GroupSegment]:
+        """Take note of segments that are about to be sent, and of the new values that they were cut from."""
+        segments, backlog, start = (
+            list(segments),
+            self._backlogs[group],
+            self._segmenters[group].horizon_start,
+        )
         if finder := self._cycle_finders.get(group):
-            for _, segment in given:
+            for segment in segments:
                 finder.add(segment.block)
-        if (start := self._segmenters[group].horizon_start) is not None:
+        if isinstance(self._options, Options):
+            backlog.close(segments, self._options)
+            start = start if start is None else min(start, backlog.start)
+            if raw is not None:
+                self._room += backlog.size
+                backlog.keep(raw, self._options, self._room if self._reviser else 0)
+                self._room -= backlog.size
+        if start is not None:
             self._histories[group].forget_before(start)
-        return given
-
-
-def tick_digests(batch: Batch) -> tuple[Ints, Digests]:
-    """The times that have a value, and for each a sum over its streams, which no order of columns affects."""
-    keys = _keys(batch.streams)
-    if not isinstance(batch, Block):
-        starts = tick_starts(batch.times)
-        terms = _scrambled(batch.values) * keys[batch.codes]
-        return batch.times[starts], np.add.reduceat(terms, starts) if len(starts) else terms
-    digests = np.zeros(len(batch), np.uint64)
-    for ticks in row_chunks(len(batch), 1, cells=_TILE_VALUES):
-        for rows in row_chunks(len(keys), ticks.stop - ticks.start, cells=_TILE_VALUES):
-            digests[ticks] += np.einsum("i,ij->j", keys[rows], _scrambled(batch.values[rows, ticks]))
-    return batch.times[digests != 0], digests[digests != 0]
-
-
-def _scrambled(values: np.ndarray) -> Digests:
-    """Zero for a gap. The high bits are folded down, or two flipped signs would cancel in the sum."""
-    bits = (values + 0.0).view(np.uint64)  # adding zero makes -0.0 into 0.0
-    bits ^= bits >> np.uint64(29)
-    bits += np.uint64(0x9E3779B97F4A7C15)
-    finite = np.isfinite(values)
-    if not finite.all():
-        bits *= finite
-    return bits
-
-
-@lru_cache(maxsize=4)
-def _keys(streams: Names) -> Digests:
-    checksums = np.fromiter((zlib.crc32(name.encode()) for name in streams), np.uint64, len(streams))
-    keys = (checksums + np.uint64(1)) * np.uint64(0xD6E8FEB86659FD93)
-    return (keys ^ (keys >> np.uint64(31))) | np.uint64(1)
+        return [(group, segment) for segment in segments]

@@ -165,16 +165,12 @@ def test_a_folder_with_results_is_refused(finished):
 
 
 def test_changed_options_are_refused(finished):
-    assert "--k was not given and is now 4" in finished(FRAME, "--resume", "--k", 4)
+    assert "--clip was not given and is now 4" in finished(FRAME, "--resume", "--clip", 4)
 
 
-@pytest.mark.parametrize("tick", [270, 303])
-def test_revisions_within_the_horizon_are_refused(tick, finished):
-    revised, when = FRAME.copy(), FRAME.index[tick]
-    revised.iloc[tick, 1:3] *= -1
-    assert f"values at {when:%Y-%m-%dT%H:%M}" in finished(revised, "--resume")
-    assert "is missing" in finished(FRAME.drop(when), "--resume")
-    assert "is new" in finished(FRAME.rename({when: when - pd.Timedelta("1s")}), "--resume")
+def test_rows_from_before_all_that_is_remembered_are_refused(finished):
+    earlier = FRAME.rename({FRAME.index[0]: FRAME.index[0] - pd.Timedelta("1d")})
+    assert "too long ago" in finished(earlier[:1], "--resume")
 
 
 def test_other_kinds_of_time_are_refused(finished):

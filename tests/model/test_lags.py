@@ -1,5 +1,7 @@
 """Streams that carry one signal at different delays."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -178,3 +180,16 @@ def test_the_tree_joins_streams_at_their_lags():
 def test_a_lag_that_the_horizon_cannot_hold_is_refused():
     with pytest.raises(InputError, match="`max_lag` 30 needs a `horizon` of at least 120"):
         beam_correl.cluster(planted([3], 200), horizon=100, max_lag=30)
+
+
+def test_the_summary_says_who_leads(command, tmp_path):
+    signal = np.random.default_rng(0).standard_normal(305)
+    frame = planted([6], 300, loading=0).mul(0.3).set_axis(["early", "a", "b", "c", "d", "late"], axis=1)
+    frame += np.array([signal[4 - delay :][:300] for delay in (0, 2, 2, 2, 2, 3)]).T * [1, 1, 2, 1, 1, 1]
+    frame.to_csv(tmp_path / "data.csv")
+    summary = command(
+        "cluster", tmp_path / "data.csv", "--horizon", 240, "--max-lag", 4, "--output", tmp_path / "out"
+    )
+    assert "2 ticks ahead of b: early" in summary and "1 tick behind b: late" in summary
+    pairs = command("show", tmp_path / "out", "--neighbours", "--stream", "early", "--format", "csv")
+    assert pd.read_csv(io.StringIO(pairs)).set_index("neighbour").lag["late"] == 3

@@ -82,6 +82,12 @@ class Watch:
         gone = dict(list(gone.items())[-_MOST_GONE:])
         return Watch(streams, alert, since, usual, run, habits, missed, self.tails, gone, self.turn)
 
+    def rewound(self, streams: Names, alert: Ints | None) -> "Watch":
+        """Back at a window that had these alerts. What is usual is learnt again; habits change too slowly to matter."""
+        kept, fresh = self.onto(streams), Watch().onto(streams)
+        alert = kept.alert if alert is None else alert
+        return replace(fresh, alert=alert, habits=kept.habits, tails=self.tails, gone=kept.gone)
+
     def resettled(self, streams: Ints) -> "Watch":
         """These streams have changed cluster. That event ends their detachment, and their past says little now."""
         alert, run, count = self.alert.copy(), self.run.copy(), self.usual.count.copy()

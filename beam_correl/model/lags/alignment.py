@@ -9,6 +9,7 @@ import numpy as np
 from beam_correl.core.arrays import Floats, Ints
 from beam_correl.core.block import Block, Names, concatenate, has_values, realign, select
 from beam_correl.model.ccr.forms import Ccr, FactorCcr
+from beam_correl.model.results import Assignments
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +19,14 @@ class Alignment:
     streams: Names = ()
     shifts: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     lead_in: Block | None = None  # the ticks just before the window, with which a held-back stream begins
+
+    @classmethod
+    def behind(cls, assignments: Assignments) -> "Alignment":
+        """The least shifts that give these lags."""
+        lags = np.zeros_like(assignments.cluster) if assignments.lag is None else assignments.lag
+        last = np.zeros(assignments.cluster.max(initial=0) + 2, np.int64)
+        np.maximum.at(last, assignments.cluster, lags)
+        return cls(assignments.streams, last[assignments.cluster] - lags)
 
     def of(self, streams: Names) -> Ints:
         return realign(self.shifts, self.streams, streams, 0)

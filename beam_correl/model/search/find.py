@@ -74,7 +74,7 @@ def find_clusters(
     return search.found(partition)
 
 
-def _bounds(options: SearchOptions, streams: int) -> tuple[int, int]:
+def bounds(options: SearchOptions, streams: int) -> tuple[int, int]:
     return min(options.k or options.min_k or 1, streams), options.k or options.max_k or MAX_K
 
 
@@ -85,7 +85,7 @@ def _unchanged(view: View, start: WarmStart, options: SearchOptions) -> Grouping
         return None
     if (lowest := start.clusters.min()) < 0:
         return None
-    signs, (fewest, most) = start.signs if options.absolute else None, _bounds(options, count)
+    signs, (fewest, most) = start.signs if options.absolute else None, bounds(options, count)
     kept = MatrixGrouping(profile.among(view.streams), start.clusters - lowest, signs)
     is_damped = is_strong(kept.grand_square / count**2)
     luck = lucky_correlation(count * kept.k, view.effective_ticks)
@@ -98,7 +98,7 @@ class _Search:
     def __init__(self, view: View, options: SearchOptions, start: WarmStart | None, seed: int) -> None:
         self._view, self._seed, self._initial_k = view, seed, 1 if start else options.initial_k or 1
         vectors, count = view.vectors, len(view.streams)
-        self.fewest, self.most = _bounds(options, count)
+        self.fewest, self.most = bounds(options, count)
         if start:
             plain, self._loadings = _continued(vectors, start, options.absolute), start.loadings
         else:
