@@ -3,22 +3,30 @@
 import shlex
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from beam_correl.cli.arguments import read_options
 from beam_correl.cli.local import kafka_settings
 from beam_correl.cli.report import write_run_report
-from beam_correl.cli.text import printable, warn
+from beam_correl.cli.text import in_shell, print_notes, printable, warn
 from beam_correl.core import Clock, InputError, LiveOptions, Options, counted
 from beam_correl.read.archive import open_archive
 from beam_correl.read.options import ReadOptions
-from beam_correl.report.files import discard_report, write_page
+from beam_correl.read.recipe import Recipe
+from beam_correl.read.splits import Split
+from beam_correl.report.contents import RECORD
+from beam_correl.report.files import discard_report, finish_run, write_page
 from beam_correl.report.outcome import Outcome
-from beam_correl.store.guard import RESULTS
+from beam_correl.store.folder import Folder
+from beam_correl.store.guard import RESULTS, guard
+from beam_correl.store.lock import locked
 from beam_correl.store.output import OutputFolder
-from beam_correl.store.replacing import OLD, replace_results
-from beam_correl.store.run import check_for_engine, start_on_engine
+from beam_correl.store.replacing import OLD, finish_replacing, replace_results
+from beam_correl.store.run import Run, check_for_engine, earlier_recipe, start_on_engine
 from beam_correl.ticks.segmenter import require_clock
 
 LOCAL, FLINK, DATAFLOW = RUNNERS = "DirectRunner", "FlinkRunner", "DataflowRunner"
@@ -64,43 +72,117 @@ def run(arguments: Namespace, options: Options) -> None:
 def _run(arguments: Namespace, options: Options, reading: ReadOptions) -> None:
     from beam_correl.dataflow import engines
 
-    runner, flags = arguments.runner, arguments.beam_arguments
     is_live = any(source.startswith(_LIVE_SCHEMES) for source in arguments.inputs)
-    given = engines.checked(runner, flags, arguments.own_flags)
+    given = engines.checked(arguments.runner, arguments.beam_arguments, arguments.own_flags)
     _check_places(arguments, given, is_live)
     _check_resume(arguments, given, is_live)
     output = OutputFolder(arguments.output)
-    settings = options.settings() | {"group_column": reading.group_column}
-    check_for_engine(output, settings, arguments.resume, arguments.overwrite)
-    clock = None if is_live else _look_at_archive(arguments.inputs, options, reading)
+    if (_run_topic if is_live else _run_archive)(arguments, options, reading, given, output):
+        _summarise(arguments, output, options)
 
-    def before_start() -> None:
-        target = output if arguments.resume else start_on_engine(output, settings, is_live)
-        if target is output:
-            discard_report(arguments.output)
-        if clock:  # so that the tables exist even if no window is full
-            target.prepare(clock, grouped=reading.group_column is not None)
+
+def _run_archive(
+    arguments: Namespace, options: Options, reading: ReadOptions, given: dict[str, Any], output: OutputFolder
+) -> bool:
+    """The folder is begun as a local run begins it, and the job's last step leaves the checkpoint."""
+    from beam_correl.dataflow.cluster import CorrelCluster, ReadArchive
+    from beam_correl.dataflow.tables import WriteTables
+
+    root, resume = output.root, arguments.resume
+    guard(root, RESULTS, resume=resume, overwrite=arguments.overwrite)
+    clock = _look_at_archive(arguments.inputs, options, reading, earlier_recipe(output, resume))
+    is_aside = arguments.overwrite and output.holds_windows()
 
     def build(pipeline: Any) -> None:
-        _build(pipeline, arguments, options, reading, is_live)
+        scratch = given["temp_location"] or arguments.output
+        read = ReadArchive(arguments.inputs, options, reading, scratch, arguments.output if resume else None)
+        tables = pipeline | read | CorrelCluster(options)
+        _ = tables | WriteTables(arguments.output, resume=not is_aside, overwrite=is_aside)
+        _send_events(arguments, tables)
 
+    def before_start() -> None:
+        require_held = held.enter_context(locked(output.checkpoints.folder, root.location))
+        finish_replacing(root)
+        _remove_scratch(root)
+        run = Run(output, options.settings(), resume, require_held)
+        run.before_changes = partial(discard_report, root.location)
+        run.begin(clock, grouped=reading.group_column is not None)
+        for note in run.notes:
+            warn(note)
+
+    with ExitStack() as held:
+        return _submit(arguments, given, False, build, before_start)
+
+
+def _remove_scratch(root: Folder) -> None:
+    """A job that failed leaves its files."""
+    from beam_correl.dataflow.batch.scratch import PREFIX
+
+    for name in root.names():
+        if name.startswith(PREFIX):
+            (root / name).remove()
+
+
+def _run_topic(
+    arguments: Namespace, options: Options, reading: ReadOptions, given: dict[str, Any], output: OutputFolder
+) -> bool:
+    from beam_correl.dataflow.cluster import ENGINE_IDLE_TIMEOUT, CorrelCluster
+    from beam_correl.dataflow.tables import WriteTables
+    from beam_correl.dataflow.topics import ReadMessages
+
+    settings = options.settings() | {"group_column": reading.group_column}
+    check_for_engine(output, settings, arguments.resume, arguments.overwrite)
     is_replacing = arguments.overwrite and RESULTS.is_in(output.root)
-    try:
-        result = engines.submit(runner, flags, is_live, build, before_start, arguments.own_flags)
-        print(printable(f"Submitted the job to {runner}. It writes to {arguments.output}"), flush=True)
-        if is_replacing and is_live:
+    live_options = read_options(arguments, LiveOptions)
+    if arguments.idle_timeout is None:
+        live_options = replace(live_options, idle_timeout=ENGINE_IDLE_TIMEOUT)
+
+    def build(pipeline: Any) -> None:
+        read = ReadMessages(arguments.inputs[0], kafka_settings(arguments), arguments.expansion_service)
+        tables = pipeline | read | CorrelCluster(options, live_options, reading)
+        _ = tables | WriteTables(arguments.output, resume=True)  # the command makes way
+        _send_events(arguments, tables)
+
+    def before_start() -> None:
+        if not arguments.resume:
+            start_on_engine(output, settings, True)
+        discard_report(arguments.output)
+        if is_replacing:
             print(printable(f"The earlier results are kept in {(output.root / OLD).location}."), flush=True)
-        if given["no_wait_until_finish"] or given["template_location"]:
-            return
-        is_complete = _wait(result)
+
+    try:
+        return _submit(arguments, given, True, build, before_start)
     except Exception:
         if is_replacing and OLD in output.root.names() and not _count(output, "windows"):
             replace_results(output.root, OLD)
         raise
-    if is_complete:
-        _summarise(arguments, output, options)
-    else:
+
+
+def _send_events(arguments: Namespace, tables: Any) -> None:
+    if arguments.events_to:
+        from beam_correl.dataflow.topics import WriteEvents
+
+        _ = tables | WriteEvents(arguments.events_to, kafka_settings(arguments), arguments.expansion_service)
+
+
+def _submit(
+    arguments: Namespace,
+    given: dict[str, Any],
+    is_live: bool,
+    build: Callable[[Any], None],
+    before_start: Callable[[], None],
+) -> bool:
+    """Whether the job has run to its end."""
+    from beam_correl.dataflow import engines
+
+    runner, flags = arguments.runner, arguments.beam_arguments
+    result = engines.submit(runner, flags, is_live, build, before_start, arguments.own_flags)
+    print(printable(f"Submitted the job to {runner}. It writes to {arguments.output}"), flush=True)
+    if given["no_wait_until_finish"] or given["template_location"]:
+        return False
+    if not _wait(result):
         sys.exit("beam-correl: the job was cancelled.")
+    return True
 
 
 def _wait(result: Any) -> bool:
@@ -114,29 +196,6 @@ def _wait(result: Any) -> bool:
 
 def _count(output: OutputFolder, table: str) -> int:
     return sum(file.metadata.num_rows for file in output.files(table))
-
-
-def _build(
-    pipeline: Any, arguments: Namespace, options: Options, reading: ReadOptions, is_live: bool
-) -> None:
-    from beam_correl.dataflow.cluster import ENGINE_IDLE_TIMEOUT, CorrelCluster, ReadArchive
-    from beam_correl.dataflow.tables import WriteTables
-    from beam_correl.dataflow.topics import ReadMessages, WriteEvents
-
-    kafka = kafka_settings(arguments), arguments.expansion_service
-    live_options = read_options(arguments, LiveOptions)
-    if arguments.idle_timeout is None:
-        live_options = replace(live_options, idle_timeout=ENGINE_IDLE_TIMEOUT)
-    source = (
-        ReadMessages(arguments.inputs[0], *kafka)
-        if is_live
-        else ReadArchive(arguments.inputs, options, reading)
-    )
-    tables = pipeline | source | CorrelCluster(options, live_options, reading)
-    is_aside = arguments.overwrite and not is_live  # otherwise the command has made way
-    _ = tables | WriteTables(arguments.output, resume=not is_aside, overwrite=is_aside)
-    if arguments.events_to:
-        _ = tables | WriteEvents(arguments.events_to, *kafka)
 
 
 def _check_places(arguments: Namespace, given: dict[str, Any], is_live: bool) -> None:
@@ -157,35 +216,43 @@ def _check_places(arguments: Namespace, given: dict[str, Any], is_live: bool) ->
 
 
 def _check_resume(arguments: Namespace, given: dict[str, Any], is_live: bool) -> None:
-    """An engine keeps its own checkpoints, so --resume only lets a restored job back into its folder."""
+    """An engine keeps a live job's checkpoints, so there --resume only lets a restored job back into its folder."""
     restore = _RESTORES[arguments.runner]
-    if arguments.resume and not is_live:
-        raise InputError(
-            f"On {arguments.runner} an archive is one run, with nothing to resume. --overwrite runs it again."
-        )
-    if arguments.resume != bool(given[restore]):
+    if is_live and arguments.resume != bool(given[restore]):
         raise InputError(
             f"--resume and --{restore} go together: the engine restores the job's state, "
             "and --resume lets it add to the tables that it wrote before."
         )
 
 
-def _look_at_archive(inputs: list[str], options: Options, reading: ReadOptions) -> Clock:
-    """Most bad input shows in the first batch, before a job is paid for or old results are removed."""
-    with open_archive(inputs, reading) as archive:
-        next(archive.batches(bool(options.resample)), None)
+def _look_at_archive(
+    inputs: list[str], options: Options, reading: ReadOptions, earlier: Recipe | None
+) -> Clock:
+    """Most bad input shows in the first rows, before a job is paid for."""
+    with open_archive(inputs, reading, earlier) as archive:
+        next(Split(archive.inputs, 0).batches(), None)
         return require_clock(archive.clock, None, options)
 
 
 def _summarise(arguments: Namespace, output: OutputFolder, options: Options) -> None:
     windows, events = _count(output, "windows"), _count(output, "events")
+    counts = f"{counted(windows, 'window')} and {counted(events, 'event')}"
     print(
-        printable(f"Wrote {counted(windows, 'window')} and {counted(events, 'event')} to {arguments.output}")
+        printable(
+            f"{arguments.output} has {counts}"
+            if arguments.resume
+            else f"Wrote {counts} to {arguments.output}"
+        )
     )
-    # With no results in hand, this only records the options.
-    write_run_report(arguments, Outcome(options), [])
+    if RECORD in output.root.names():  # a batch's last step leaves it
+        record = output.root.load(RECORD)
+        print_notes(record.notes)
+        finish_run(
+            arguments.output, replace(record, notes=list(map(in_shell, record.notes))), with_page=False
+        )
+    else:
+        write_run_report(arguments, Outcome(options), [])
     if not windows:
-        print(f"The input does not fill one horizon of {options.horizon}, so there are no clusters.")
         return
     print(printable(f"See more with: beam-correl show {shlex.quote(arguments.output)}"))
     if not arguments.no_report:

@@ -118,7 +118,9 @@ class SummariseSegments(beam.PTransform):
 
 
 def will_be_dense(block: Block, options: Options) -> bool:
-    return not options.ccr_form and dense_is_cheaper(*block.values.shape, options.segments_per_horizon)
+    return not options.ccr_form and dense_is_cheaper(
+        len(block.streams), len(block), options.segments_per_horizon
+    )
 
 
 def join_pieces(pieces: list[Any]) -> SegmentCcr:

@@ -113,7 +113,7 @@ class _FoldFn(beam.DoFn):
         for turn in arrival.item if arrival.action == Action.SEVERAL else [arrival]:
             for due in self._in_order(turn, cursor, early):
                 model = model or self._model(key, cursor, state)
-                yield from _act(model, due, cursor)
+                yield from act(model, due, cursor)
         if model:
             state.save(model.snapshot())
             self._models[key] = cursor.next, model
@@ -145,7 +145,7 @@ class _FoldFn(beam.DoFn):
         return model
 
 
-def _act(model: Model, turn: Turn, cursor: Cursor) -> Iterator[Any]:
+def act(model: Model, turn: Turn, cursor: Cursor) -> Iterator[Any]:
     match turn.action:
         case Action.RESTORE:
             model.restore(turn.item)

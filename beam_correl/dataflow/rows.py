@@ -1,76 +1,77 @@
-"""A user's bounded rows or blocks, put in time order and cut into numbered segments."""
+"""A user's bounded rows or blocks, gathered into pieces."""
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain
 from typing import Any
 
 import apache_beam as beam
 import numpy as np
 import pyarrow as pa
-from apache_beam.transforms.window import GlobalWindow, GlobalWindows
+from apache_beam.transforms.window import GlobalWindows
 from apache_beam.utils.timestamp import Timestamp
-from apache_beam.utils.windowed_value import WindowedValue
 
-from beam_correl.core import Batch, Block, Group, InputError, Ints, Options
-from beam_correl.dataflow import metrics
-from beam_correl.dataflow.state import Opaque
+from beam_correl.core import Batch, Block, Group, InputError, Ints, concatenate
+from beam_correl.dataflow.batch.pieces import keep_piece
+from beam_correl.dataflow.batch.scratch import Scratch
 from beam_correl.read.decode import Decoder
 from beam_correl.read.formats.table import ArrowTable, Chunk
 from beam_correl.read.options import ReadOptions
 from beam_correl.read.recipe import Sniffer
-from beam_correl.ticks.feed import Feed, GroupSegment
-from beam_correl.ticks.order import Repeats, in_order, overlapping
-from beam_correl.ticks.segmenter import Segment, Segmenter
 
-_ROWS_PER_BATCH = 200_000
+_ROWS_AT_ONCE = 200_000
+_CELLS_PER_ROW = 20  # of a block take about as much memory as one row does
 ROW_COLUMNS = ReadOptions(time_column=("time",), stream_column=("stream",), value_column="value")
 
 # A PCollection has no order, so Beam's timestamps say which of two values is the later.
 _Stamped = tuple[Batch, Ints]
 
 
-class CutSegments(beam.PTransform):
-    """(time, stream, value) rows or blocks, each alone or as (group, that) → (group, Segment)."""
+class GatherFn(beam.DoFn):
+    """(time, stream, value) rows or blocks, each alone or as (group, that) → (group, Piece)."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, scratch: Scratch) -> None:
         super().__init__()
-        self._options = options
-
-    def expand(self, elements: beam.PCollection) -> beam.PCollection:
-        cut = beam.FlatMap(_segments, self._options)
-        return (
-            elements
-            | "Global" >> beam.WindowInto(GlobalWindows())
-            | "Gather" >> beam.ParDo(_GatherFn()).with_output_types(tuple[str | None, Opaque])
-            | "ByGroup" >> beam.GroupByKey()
-            | "Cut" >> cut.with_output_types(tuple[str | None, Segment])
-        )
-
-
-class _GatherFn(beam.DoFn):
-    """Gathers rows into batches, since nothing after this handles single values."""
+        self._scratch = scratch
 
     def start_bundle(self) -> None:
         self._rows: dict[Group, list[tuple[Any, int]]] = defaultdict(list)
-        self._newest: Timestamp | None = None
+        self._blocks: dict[Group, list[tuple[Block, int]]] = defaultdict(list)
+        self._held = 0.0
 
-    def process(self, element: Any, timestamp: Any = beam.DoFn.TimestampParam) -> Iterator[Any]:
+    def process(self, element: Any, timestamp: Any = beam.DoFn.TimestampParam) -> Iterator[Any] | None:
         group, element = split_group(element)
         if isinstance(element, Block):
-            yield group, (element.normalised(), np.full(len(element), timestamp.micros))
-            return
-        self._newest = timestamp
-        rows = self._rows[group]
-        rows.append((element, timestamp.micros))
-        if len(rows) >= _ROWS_PER_BATCH:
-            yield from ((group, stamped) for stamped in _decoded(self._rows.pop(group)))
+            self._blocks[group].append((block := element.normalised(), timestamp.micros))
+            self._held += 1 + block.values.size / _CELLS_PER_ROW
+        else:
+            self._rows[group].append((element, timestamp.micros))
+            self._held += 1
+        return self.finish_bundle() if self._held >= _ROWS_AT_ONCE else None
 
-    def finish_bundle(self) -> Iterator[WindowedValue]:
-        for group, rows in self._rows.items():
-            for stamped in _decoded(rows):
-                yield WindowedValue((group, stamped), self._newest, [GlobalWindow()])
-        self._rows.clear()
+    def finish_bundle(self) -> Iterator[Any]:
+        held, pieces = ((self._rows, _decoded), (self._blocks, _joined)), list[Any]()
+        self.start_bundle()
+        with self._scratch.file() as write:
+            for groups, batches in held:
+                for group, elements in groups.items():
+                    for batch, stamps in batches(elements):
+                        if batch.values.size:
+                            arrived = (
+                                0,
+                                int(batch.times[0]) % 2**32,
+                                len(pieces),
+                            )  # it only varies the samples
+                            pieces.append((group, keep_piece(write, batch, arrived, stamps)))
+        return map(GlobalWindows.windowed_value, pieces)
+
+
+def _joined(stamped_blocks: list[tuple[Block, int]]) -> Iterator[_Stamped]:
+    alike = defaultdict(list)
+    for block, stamp in stamped_blocks:
+        alike[block.streams, block.clock].append((block, stamp))
+    for some in alike.values():
+        blocks, stamps = zip(*some, strict=True)
+        yield concatenate(blocks), np.repeat(stamps, list(map(len, blocks)))
 
 
 def _decoded(stamped_rows: list[tuple[Any, int]]) -> Iterator[_Stamped]:
@@ -90,24 +91,6 @@ def _decoded(stamped_rows: list[tuple[Any, int]]) -> Iterator[_Stamped]:
     decoder = Decoder(Sniffer(ROW_COLUMNS).recipe(ArrowTable("the rows", table)), ROW_COLUMNS)
     for _, batch in decoder.decode(Chunk(table, lambda row: f"The row {rows[row]!r}")):
         yield batch, np.array(stamps)[np.isfinite(numbers)]
-
-
-def _segments(element: tuple[Group, Any], options: Options) -> Iterator[GroupSegment]:
-    group, stamped = element
-    arrivals, repeats = [one for one in stamped if len(one[0])], Repeats(all_count=bool(options.resample))
-    if len({batch.clock for batch, _ in arrivals}) > 1:
-        raise InputError(
-            "The times are of mixed kinds: some have a zone, or are plain numbers, and others not."
-        )
-
-    def ordered() -> Iterator[tuple[Group, Batch]]:
-        for together in overlapping(arrivals, lambda one: (one[0].times.min(), one[0].times.max())):
-            batches, stamps = zip(*together, strict=True)
-            if batch := in_order(batches, repeats, stamps):
-                yield group, batch
-
-    yield from chain.from_iterable(Feed(options, Segmenter).take(ordered()))
-    metrics.REPEATS.inc(repeats.replaced)
 
 
 def split_group(element: Any) -> tuple[Group, Any]:

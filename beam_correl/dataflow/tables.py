@@ -1,6 +1,8 @@
 """Window results as PCollections of rows, and as a folder of Parquet tables."""
 
+import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -8,12 +10,17 @@ import apache_beam as beam
 import pyarrow as pa
 from apache_beam.utils.timestamp import Timestamp
 
-from beam_correl.core import Clock, InputError
+from beam_correl.core import Clock, Group, InputError
 from beam_correl.core.paths import Location, absolute
-from beam_correl.report.files import discard_report
+from beam_correl.dataflow.batch.finishing import Finish
+from beam_correl.dataflow.batch.scratch import Kept, Scratch
+from beam_correl.model.results import WindowResult
+from beam_correl.report.files import discard_report, finish_run
 from beam_correl.store.folder import Folder
 from beam_correl.store.guard import RESULTS, guard
+from beam_correl.store.lock import locked
 from beam_correl.store.output import OutputFolder
+from beam_correl.store.progress import live_progress
 from beam_correl.store.replacing import NEW, finish_replacing, nothing_to_replace_with, replace_results
 from beam_correl.store.tables import COLUMNS, REJECTED, TABLES, GroupResult, to_table
 from beam_correl.ticks.sequencer import Rejected
@@ -37,6 +44,14 @@ RejectedRow = _row_type("RejectedRow", REJECTED)
 _ROW_TYPES = dict(zip(TABLES, (AssignmentRow, ClusterRow, WindowRow, EventRow, AssignmentRow), strict=True))
 
 
+@dataclass(frozen=True)
+class BatchEnd:
+    """What `WriteTables` needs to leave a checkpoint."""
+
+    finish: Finish
+    folded: beam.PCollection  # the results, and among them how each group ended
+
+
 class Tables(Mapping[str, beam.PCollection]):
     """The result tables, by attribute or by name: assignments, clusters, windows, events and latest.
 
@@ -47,9 +62,14 @@ class Tables(Mapping[str, beam.PCollection]):
     """
 
     def __init__(
-        self, results: beam.PCollection, label: str, rejected: beam.PCollection | None = None
+        self,
+        results: beam.PCollection,
+        label: str,
+        rejected: beam.PCollection | None = None,
+        end: BatchEnd | None = None,
     ) -> None:
         self.results, self._rejected = results, rejected
+        results.batch_end = end  # it goes with the very results that it follows from, and no others
         self._names = TABLES if rejected is None else (*TABLES, REJECTED)
         self._table = cache(lambda name: _rows_of(results, rejected, name, label))
 
@@ -79,7 +99,9 @@ class Tables(Mapping[str, beam.PCollection]):
 def _rows_of(
     results: beam.PCollection, rejected: beam.PCollection | None, table: str, label: str
 ) -> beam.PCollection:
-    producer = results.producer.full_label.split("/OrderedFold")[0] if results.producer else label
+    producer = (
+        re.split("/OrderedFold|/Results$", results.producer.full_label)[0] if results.producer else label
+    )
     if table == REJECTED:
         source, rows = (results, _no_rows) if rejected is None else (rejected, _rejected_rows)
         return source | f"{producer}.{table}" >> beam.FlatMap(rows).with_output_types(RejectedRow)
@@ -111,8 +133,10 @@ def _rows(element: GroupResult, table: str) -> Iterator[Any]:
 class WriteTables(beam.PTransform):
     """Writes `CorrelCluster`'s tables to a folder, as the command does: `tables | WriteTables(folder)`.
 
-    `resume` accepts a folder that holds results, for a job that is restored from its engine's checkpoint.
-    Windows that are there already are not written again.
+    A bounded input also leaves a checkpoint, the `transforms` table and what a report needs.
+
+    `resume` accepts a folder that holds results: for a job that is restored from its engine's checkpoint, or whose
+    `ReadArchive` has `resume_from`. Windows that are there already are not written again.
 
     `overwrite` is for a bounded input. The job writes aside, and its last step replaces the folder's results,
     so they stand if it fails.
@@ -128,35 +152,66 @@ class WriteTables(beam.PTransform):
         guard(root, RESULTS, overwrite=self._resume or self._overwrite)
         if self._overwrite and (self._resume or not results.is_bounded):
             raise InputError("`overwrite=True` is for a bounded input, and does not go with `resume=True`.")
-        if self._overwrite and RESULTS.is_in(root):
+        if not results.is_bounded:
+            if rejected is not None:
+                _ = rejected | "WriteRejected" >> beam.ParDo(_WriteRejectedFn(self._location))
+            return results | "Write" >> beam.ParDo(_WriteFn(self._location))
+        is_aside, end = self._overwrite and RESULTS.is_in(root), getattr(results, "batch_end", None)
+        if is_aside:
             (root / NEW).remove()
-            written = results | "Write" >> beam.ParDo(_WriteFn(self._location, NEW))
-            return (
-                written
-                | "Wait" >> beam.CombineGlobally(sum)
-                | "Replace" >> beam.Map(_replace, self._location)
-            )
-        if rejected is not None:
-            _ = rejected | "WriteRejected" >> beam.ParDo(_WriteRejectedFn(self._location))
-        return results | "Write" >> beam.ParDo(_WriteFn(self._location))
+        if end and end.finish.resume_from == self._location:
+            _go_back_to_checkpoint(OutputFolder(root))
+        scratch = Scratch(self._location)
+        wait = beam.CombineGlobally(beam.combiners.ToListCombineFn())
+        return (
+            (end.folded if end else results)
+            | "Write" >> beam.ParDo(_WriteFn(self._location, NEW if is_aside else None, scratch))
+            | "Wait" >> (wait if is_aside else wait.without_defaults())
+            | "Finish" >> beam.Map(_finish, self._location, is_aside, scratch, end and end.finish)
+            | "Settle" >> beam.Reshuffle()  # so that no retry of that step finds its files gone
+            | "Tidy" >> beam.FlatMap(lambda _: scratch.remove())
+        )
 
 
-def _replace(written: int, location: str) -> None:
+def _go_back_to_checkpoint(output: OutputFolder) -> None:
+    """A run that was killed may have written windows from other data."""
+    if output.checkpoints.exists():
+        with locked(output.checkpoints.folder, output.root.location):
+            checkpoint = output.checkpoints.load(parts=False)
+            output.discard_from(checkpoint.sequences, live_progress(checkpoint).rejected)
+
+
+def _finish(
+    written: list[Any], location: str, is_aside: bool, scratch: Scratch, finish: Finish | None
+) -> int:
+    """It may be a retry, so each step may have been taken."""
     root = Folder(location)
-    if not written:
+    last_words = [scratch.load(one) for one in written if isinstance(one, Kept)]
+    if is_aside and len(written) == len(last_words):
+        scratch.remove()
         raise nothing_to_replace_with(root)
-    finish_replacing(root)  # this step may be a retry
-    if RESULTS.is_in(root / NEW):
+    finish_replacing(root)
+    is_aside = is_aside and OutputFolder(root / NEW).holds_windows()
+    output = OutputFolder(root / NEW if is_aside else root)
+    record = finish.leave(output, last_words) if finish and last_words else None
+    if is_aside or record:
         discard_report(location)
+    if is_aside:
         replace_results(root)
+    if record:
+        finish_run(location, record, with_page=False)
+    return len(written)
 
 
 class _WriteFn(beam.DoFn):
-    """Writing aside, `within` the folder, it gives a 1 for each result, for the last step to wait on."""
+    """It may write aside, `within` the folder.
 
-    def __init__(self, location: str, within: str | None = None) -> None:
+    With `scratch`, a last step waits for it. It then gives a 1 for a bundle that has results, and keeps all else there.
+    """
+
+    def __init__(self, location: str, within: str | None = None, scratch: Scratch | None = None) -> None:
         super().__init__()
-        self._location, self._within = location, within
+        self._location, self._within, self._scratch = location, within, scratch
 
     def setup(self) -> None:
         root = Folder(self._location)
@@ -166,8 +221,11 @@ class _WriteFn(beam.DoFn):
         self._results: list[GroupResult] = []
         self._rows = 0
 
-    def process(self, element: GroupResult) -> list[int]:
+    def process(self, element: tuple[Group, Any]) -> list[Any]:
         group, result = element
+        if self._scratch and not isinstance(result, WindowResult):
+            return [self._scratch.keep(result)]
+        is_first = not self._results
         if not self._is_prepared:
             self._output.prepare(result.clock, grouped=group is not None)
             self._is_prepared = True
@@ -175,7 +233,7 @@ class _WriteFn(beam.DoFn):
         self._rows += len(result.assignments.streams)
         if self._rows >= _BUFFERED_ROWS:
             self.finish_bundle()
-        return [1] if self._within else []
+        return [1] if self._scratch and is_first else []
 
     def finish_bundle(self) -> None:
         self._output.write(self._results)

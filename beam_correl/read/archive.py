@@ -40,10 +40,11 @@ class Archive:
     """Made by `open_archive` or `open_table`. Use it in a `with` block, which removes its temporary files."""
 
     def __init__(self, inputs: Inputs, cleanup: ExitStack, earlier_notes: Sequence[str] = ()) -> None:
-        self._inputs, self._cleanup, self._earlier_notes = inputs, cleanup, earlier_notes
+        self.inputs, self._cleanup, self._earlier_notes = inputs, cleanup, earlier_notes
         cleanup.callback(inputs.close)
         self.recipe, self.clock = inputs.recipe, inputs.recipe.clock  # of the first table
         self.file_count = len(inputs.items)
+        self.is_in_shared_files = False  # whether other machines could read its files, each by itself
         self.progress = 0.0
         self._repeats, self._is_abandoned = Repeats(), False
 
@@ -59,21 +60,7 @@ class Archive:
     @property
     def notes(self) -> list[str]:
         """What was skipped or settled, in sentences. Complete once `batches` is exhausted."""
-        notes = [*self._earlier_notes, *self._inputs.notes.sentences()]
-        if self._repeats.shared:
-            notes.append(
-                f"{self._repeats.shared:,} values share their stream and time with another, and all count in "
-                "their buckets. If they are corrections, give `keep_last=True`; if a column tells them apart, "
-                "name it with `stream_column`."
-            )
-        if self._repeats.replaced and self._repeats.all_count:
-            notes.append(f"Dropped {self._repeats.replaced:,} values that another file repeats.")
-        elif self._repeats.replaced:
-            notes.append(
-                f"Repeated times: kept each stream's last value, and dropped {self._repeats.replaced:,} "
-                f"earlier, of which {self._repeats.changed:,} differed."
-            )
-        return notes
+        return [*self._earlier_notes, *self.inputs.notes.sentences(), *repeat_notes(self._repeats)]
 
     def batches(self, bucketed: bool = False) -> Iterator[tuple[Group, Batch]]:
         """Each group's batches in time order, one group after another.
@@ -82,7 +69,7 @@ class Archive:
         values, except those of wide Parquet. Dense batches are Blocks, and sparse ones Rows.
         If values are to be `bucketed`, a stream may have several at one time.
         """
-        self._repeats = Repeats(all_count=bucketed and not self._inputs.options.keep_last)
+        self._repeats = Repeats(all_count=bucketed and not self.inputs.options.keep_last)
         self.progress = 0.0
         with closing(Spill()) as spill:
             sorters = self._collect(spill)
@@ -90,9 +77,9 @@ class Archive:
             for group in sorted(sorters, key=str):
                 with reading("the input"):
                     for batch, size in sorters.pop(group).batches(self.clock):
-                        self._check_repeats()
-                        if "" not in self._inputs.options.missing and (note := suspected_code(batch)):
-                            self._inputs.notes.add("suspected code", note)
+                        require_few_repeats(self._repeats, self.inputs.options)
+                        if "" not in self.inputs.options.missing and (note := suspected_code(batch)):
+                            self.inputs.notes.add("suspected code", note)
                         self.progress = min(1.0, self.progress + size / total)
                         yield group, batch
                         del batch
@@ -111,10 +98,10 @@ class Archive:
         sorters: dict[Group, Sorter] = defaultdict(lambda: Sorter(spill, self._repeats))
         streams = 0
         files: dict[str, int] = {}
-        for table, decoder in self._inputs.tables():
+        for table, decoder in self.inputs.tables():
             file = files.setdefault(table.name, len(files))
             with reading(table.name):
-                for group, batch in _decoded(table, decoder):
+                for group, batch in decoded(table, decoder):
                     if self._is_abandoned:
                         raise CancelledError
                     sorter = sorters[group]
@@ -124,22 +111,43 @@ class Archive:
                     if streams > MAX_STREAMS:
                         raise too_many_streams(table.name)
         if not any(sorter.size for sorter in sorters.values()):
-            options = self._inputs.options
-            given = (options.start, options.until, options.include, options.exclude)
-            names = " and ".join(compress(("`start`", "`until`", "`include`", "`exclude`"), given))
-            raise InputError(f"No values are left by {names}." if names else "The input has no values.")
+            raise no_values(self.inputs.options)
         return sorters
 
-    def _check_repeats(self) -> None:
-        """So many differing values at the same times are not corrections, but streams that were mixed up."""
-        repeats = self._repeats
-        if repeats.changed >= max(20, 0.3 * repeats.values) and not self._inputs.options.keep_last:
-            raise InputError(
-                f"{repeats.changed:,} of the first {repeats.values:,} values share their stream and time "
-                f"with a different value, such as {repeats.example}. If columns tell them apart, name each "
-                "with `stream_column` or `group_column`; if their files do, give `layout='files'`. To keep "
-                "the last of each, give `keep_last=True`; to combine them, `resample`."
-            )
+
+def no_values(options: ReadOptions) -> InputError:
+    given = (options.start, options.until, options.include, options.exclude)
+    names = " and ".join(compress(("`start`", "`until`", "`include`", "`exclude`"), given))
+    return InputError(f"No values are left by {names}." if names else "The input has no values.")
+
+
+def repeat_notes(repeats: Repeats) -> list[str]:
+    notes = []
+    if repeats.shared:
+        notes.append(
+            f"{repeats.shared:,} values share their stream and time with another, and all count in "
+            "their buckets. If they are corrections, give `keep_last=True`; if a column tells them apart, "
+            "name it with `stream_column`."
+        )
+    if repeats.replaced and repeats.all_count:
+        notes.append(f"Dropped {repeats.replaced:,} values that another file repeats.")
+    elif repeats.replaced:
+        notes.append(
+            f"Repeated times: kept each stream's last value, and dropped {repeats.replaced:,} "
+            f"earlier, of which {repeats.changed:,} differed."
+        )
+    return notes
+
+
+def require_few_repeats(repeats: Repeats, options: ReadOptions) -> None:
+    """So many differing values at the same times are not corrections, but streams that were mixed up."""
+    if repeats.changed >= max(20, 0.3 * repeats.values) and not options.keep_last:
+        raise InputError(
+            f"{repeats.changed:,} of the first {repeats.values:,} values share their stream and time "
+            f"with a different value, such as {repeats.example}. If columns tell them apart, name each "
+            "with `stream_column` or `group_column`; if their files do, give `layout='files'`. To keep "
+            "the last of each, give `keep_last=True`; to combine them, `resample`."
+        )
 
 
 def open_archive(
@@ -150,7 +158,9 @@ def open_archive(
     with ExitStack() as cleanup:
         scratch = cache(lambda: cleanup.enter_context(tempfile.TemporaryDirectory(prefix="beam-correl-")))
         opened = open_files(unzipped(find_files(inputs, scratch, notes), scratch, notes), options, earlier)
-        return Archive(opened, cleanup.pop_all(), notes.sentences())
+        archive = Archive(opened, cleanup.pop_all(), notes.sentences())
+        archive.is_in_shared_files = not scratch.cache_info().currsize
+        return archive
 
 
 def open_table(table: Any, options: ReadOptions = _DEFAULTS, earlier: Recipe | None = None) -> Archive:
@@ -158,7 +168,7 @@ def open_table(table: Any, options: ReadOptions = _DEFAULTS, earlier: Recipe | N
     return Archive(Inputs([table_in_memory(table)], options, earlier), ExitStack())
 
 
-def _decoded(table: RawTable, decoder: Decoder) -> Iterator[tuple[Group, Batch | Deferred]]:
+def decoded(table: RawTable, decoder: Decoder) -> Iterator[tuple[Group, Batch | Deferred]]:
     layout = decoder.layout
     values, times = layout.present(table.columns)[0], decoder.stored(layout.time_columns)
     is_plain = (

@@ -40,6 +40,13 @@ class Repeats:
     all_count: bool = False  # as they do where they go into buckets
     shared: int = 0  # then, the values that count beside another of their stream and time
 
+    def add(self, later: "Repeats") -> None:
+        self.values += later.values
+        self.replaced += later.replaced
+        self.changed += later.changed
+        self.shared += later.shared
+        self.example, self.all_count = self.example or later.example, later.all_count
+
 
 def in_order(
     arrivals: Sequence[Batch],

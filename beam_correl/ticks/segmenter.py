@@ -154,7 +154,7 @@ class Segmenter(BaseSegmenter):
         size = self._length.size
         if not self._length.is_duration:
             return np.arange(0, len(times), size * min(_SLICE_SEGMENTS, max(1, most // size)))
-        self._refuse_mostly_empty_segments(times)
+        self.require_ticks_in_segments(times)
         return np.union1d(
             tick_starts(self._length.number(times))[::_SLICE_SEGMENTS], np.arange(0, len(times), most)
         )
@@ -163,13 +163,13 @@ class Segmenter(BaseSegmenter):
         self.check_clock(batch.clock)
         resampler = self._state.resampler
         for block in ticks_of(batch, resampler):
-            yield from self._push_ticks(block)
+            yield from self.push_ticks(block)
         if resampler and resampler.open_time is not None and self._length.is_duration:
             yield from self._open(self._length.number(resampler.open_time))
 
     def expect(self, time: int) -> Iterator[Segment]:
         for block in self._state.resampler.close_before(time) if self._state.resampler else ():
-            yield from self._push_ticks(cleaned(block))
+            yield from self.push_ticks(cleaned(block))
         if self._length.is_duration and self._state.number is not None:
             yield from self._open(self._length.number(time))
 
@@ -188,7 +188,8 @@ class Segmenter(BaseSegmenter):
         state = self._state
         return list(filter(len, state.waiting)) + (state.resampler.preview() if state.resampler else [])
 
-    def _push_ticks(self, block: Block) -> Iterator[Segment]:
+    def push_ticks(self, block: Block) -> Iterator[Segment]:
+        """`push`, for ticks that have been through `ticks_of` already."""
         state, size = self._state, self._length.size
         if self._length.is_duration:
             numbers = self._length.number(block.times)
@@ -213,8 +214,10 @@ class Segmenter(BaseSegmenter):
             and waiting[-1].values.size < _BLOCK_CELLS
         ):
             waiting[-2:] = [concatenate(waiting[-2:])]  # live ticks come one by one; keep the list short
-        values = sum(block.values.size for block in self._state.open_blocks)
-        # Refuse before memory runs out.
+        self.require_room(sum(block.values.size for block in self._state.open_blocks))
+
+    def require_room(self, values: int) -> None:
+        """Refuse before memory runs out, given how many values the open segment has so far."""
         if values > MAX_SEGMENT_VALUES // 20 and not self._length.is_duration:
             values = values * self._length.size // sum(map(len, self._state.open_blocks))
         if values > MAX_SEGMENT_VALUES:
@@ -262,8 +265,10 @@ class Segmenter(BaseSegmenter):
             places = [replace(place, has_changes=True) for place in places]
         return list(map(Segment, places, blocks))
 
-    def _refuse_mostly_empty_segments(self, times: Ints) -> None:
+    def require_ticks_in_segments(self, times: Ints) -> None:
         """A segment far shorter than the spacing of ticks would repeat each window thousands of times."""
+        if not self._length.is_duration:
+            return
         steps = np.diff(self._length.number(times))
         empty = int(np.clip(steps - 1, 0, self._options.segments_per_horizon - 1).sum())
         if empty > max(MAX_EMPTY_SEGMENTS, 20 * len(steps)):

@@ -77,6 +77,9 @@ class Server:
     def running(self) -> bool:
         return self._process() is not None
 
+    def children(self) -> list[psutil.Process]:
+        return process.children() if (process := self._process()) else []
+
     def start(self, command: Sequence[str], ports: Sequence[int] = ()) -> None:
         """Start the process unless it is running. It will listen on `ports`, which must be free."""
         if self.running:

@@ -35,7 +35,8 @@ def worker_environment(request: messages.StartWorkerRequest) -> dict[str, str]:
 class WorkerPool(services.BeamFnExternalWorkerPoolServicer):
     def StartWorker(self, request: messages.StartWorkerRequest, _: object) -> messages.StartWorkerResponse:
         command = [sys.executable, "-m", "apache_beam.runners.worker.sdk_worker_main"]
-        worker = subprocess.Popen(command, env=os.environ | worker_environment(request))
+        one_thread = {"OPENBLAS_NUM_THREADS": "1"}  # or the workers of one machine compete for its cores
+        worker = subprocess.Popen(command, env=one_thread | os.environ | worker_environment(request))
         Thread(target=worker.wait, daemon=True).start()  # leaves no zombie
         return messages.StartWorkerResponse()
 

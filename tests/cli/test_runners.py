@@ -66,7 +66,7 @@ def test_a_local_run_checks_its_input_without_beam(tmp_path):
         (CLOUD, "workers need beam-correl"),
         ([*CLOUD, "--sdk_container_image=image"], "do not share"),
         (["--runner=FlinkRunner", "--flink_master=host:8081"], "do not share"),
-        ([*FLINK, "--resume"], "nothing to resume"),
+        ([*FLINK, "--resume", "--overwrite"], "not both"),
         ([*FLINK, "--follow"], "follow files"),
         (FLINK, "already holds results"),
         ([*FLINK, "--overwrite", "--time-column=nowhere"], "nowhere"),

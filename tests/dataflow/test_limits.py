@@ -40,8 +40,7 @@ def wide_blocks(_, streams=50_000, ticks=210, step=30):
         yield Block(np.arange(start, start + step), names, values)
 
 
-@pytest.mark.parametrize("live", [False, True])
-def test_no_value_passes_dataflows_limit_at_50_000_streams(live, tmp_path, monkeypatch):
+def test_no_live_value_passes_dataflows_limit_at_50_000_streams(tmp_path, monkeypatch):
     """The segment, the rows that wait for it and its CCR are each 84 MB."""
     sizes = {}
 
@@ -59,7 +58,7 @@ def test_no_value_passes_dataflows_limit_at_50_000_streams(live, tmp_path, monke
     with beam.Pipeline(FnApiRunner()) as pipeline:
         blocks = pipeline | beam.Impulse() | beam.FlatMap(wide_blocks)
         transform = CorrelCluster(Options(horizon=210, segment=210, k=2), LiveOptions(allowed_lateness=300))
-        _ = (as_unbounded(blocks) if live else blocks) | transform | WriteTables(tmp_path)
+        _ = as_unbounded(blocks) | transform | WriteTables(tmp_path)
     for kind in "Turn", "Stored":  # both the elements and the state were seen
         assert sum(sizes[kind]) > DATAFLOW_VALUE_BYTES
     assert max(map(max, sizes.values())) < DATAFLOW_VALUE_BYTES / 2
@@ -174,4 +173,4 @@ def test_the_graph_is_one_that_dataflow_accepts(source, tmp_path):
                 )
                 windows = parts.windowing_strategies[taken.windowing_strategy_id]
                 assert windows.window_fn.urn == common_urns.global_windows.urn
-    assert sorted(stateful) == (["Fold", "Sequence"] if is_live else ["Fold"])
+    assert sorted(stateful) == (["Fold", "Sequence"] if is_live else [])

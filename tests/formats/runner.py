@@ -1,7 +1,7 @@
 """A runner in miniature, whose state can be saved and restored as an engine's is: as bytes, by name.
 
-It finds the DoFns, their state cells and their coders in the graph of the public transforms. So it imports none
-of the package's internals, and reads old bytes just as a restored job would.
+It finds the DoFns, their state cells and their coders in the graph of the public transforms. So it reads
+old bytes just as a restored job would.
 """
 
 import inspect
@@ -15,6 +15,7 @@ from apache_beam.utils.timestamp import Timestamp
 from apache_beam.utils.windowed_value import WindowedValue
 
 from beam_correl import CorrelCluster, LiveOptions, Options, ReadOptions, WriteTables
+from beam_correl.dataflow.combine import SummariseSegments
 
 OPTIONS = Options(horizon=30, segment=10, transform="diff")
 LIVE_OPTIONS = LiveOptions(allowed_lateness="3h", idle_timeout="1s")
@@ -172,8 +173,8 @@ def names_in(step):
 
 
 def window_combiner():
-    """The CombineFn that a bounded job runs on each of its windows."""
+    """The CombineFn that a local job runs on each of its windows."""
     pipeline = beam.Pipeline("FnApiRunner")
-    _ = pipeline | beam.Impulse() | beam.FlatMap(lambda _: []) | CorrelCluster(OPTIONS)
+    _ = pipeline | beam.Impulse() | beam.FlatMap(lambda _: []) | SummariseSegments(OPTIONS)
     parents = (step.parent.transform for step in steps_of(pipeline))
     return next(parent.fn for parent in parents if isinstance(parent, beam.CombinePerKey))

@@ -29,6 +29,9 @@ class Footers:
     def __init__(self) -> None:
         self.open = lru_cache(maxsize=2)(lambda file: _open(file.open()))
 
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Footers, ()  # another worker opens its own
+
     def close(self) -> None:
         self.open.cache_clear()
 
@@ -43,6 +46,12 @@ class ParquetTable(RawTable):
         super().__init__(file.name, schema.names, schema.types)
         self.rows = parquet.metadata.num_rows
         self.is_small = self.rows <= SAMPLE_ROWS
+        self.row_groups = range(parquet.metadata.num_row_groups)  # a worker may be given only some
+
+    def parts(self) -> list[range]:
+        """Runs of row groups that are each worth a worker's while."""
+        bundles = _bundles(self._footers.open(self._file).metadata, len(self.columns), self.row_groups)
+        return [range(groups[0], groups[-1] + 1) for groups, _ in bundles]
 
     def sample(self, columns: Sequence[str]) -> Chunk:
         batches = self._footers.open(self._file).iter_batches(SAMPLE_ROWS, columns=columns)
@@ -55,27 +64,27 @@ class ParquetTable(RawTable):
         metadata = self._footers.open(self._file).metadata
         texts = [name for name in labels if arrow.is_text(self.types[self.columns.index(name)])]
         texts = texts if self._is_simple else []
-        rows, first = max(256, CHUNK_CELLS // len(columns)), 0
+        rows = max(256, CHUNK_CELLS // len(columns))
         with self._file.open() as stream:
             # With pre_buffer, Arrow holds every row group that it has yet to decode.
             parquet = _open(stream, metadata=metadata, read_dictionary=texts, pre_buffer=False)
-            for groups, _ in _bundles(metadata, len(columns)):
+            for groups, first in _bundles(metadata, len(columns), self.row_groups):
                 for batch in parquet.iter_batches(rows, groups, columns):
                     yield _chunk(batch, self.name, first, self._is_simple)
                     first += len(batch)
 
     def column_readers(self) -> list[ColumnReader]:
-        bundles = _bundles(self._footers.open(self._file).metadata, len(self.columns))
+        bundles = _bundles(self._footers.open(self._file).metadata, len(self.columns), self.row_groups)
         return [
             partial(_read_groups, self._file, self._footers, self._is_simple, *bundle) for bundle in bundles
         ]
 
 
-def _bundles(metadata: pq.FileMetaData, width: int) -> Iterator[tuple[list[int], int]]:
+def _bundles(metadata: pq.FileMetaData, width: int, wanted: range) -> Iterator[tuple[list[int], int]]:
     """Runs of row groups, each with its first row, so that tiny row groups are read together."""
     groups: list[int] = []
-    first = rows = 0
-    for group in range(metadata.num_row_groups):
+    first, rows = sum(metadata.row_group(group).num_rows for group in range(wanted.start)), 0
+    for group in wanted:
         size = metadata.row_group(group).num_rows
         if rows and (rows + size) * width > CHUNK_CELLS:
             yield groups, first
