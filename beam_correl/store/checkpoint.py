@@ -63,6 +63,9 @@ class CheckpointFolder:
         models = self.load(parts=False).models.values() if self.exists() else ()
         self._delete_all_but(models)
 
+    def part(self, group: Group, file: str) -> Any:
+        return self.folder.load(file)
+
     def _filled(self, snapshot: Snapshot) -> Snapshot:
         return Snapshot(
             snapshot.head, {name: self.folder.load(file) for name, file in snapshot.parts.items()}
