@@ -9,6 +9,7 @@ from beam_correl.cli.report import write_run_report
 from beam_correl.cli.text import cluster_lines, print_notes, printable
 from beam_correl.core import Group, InputError, Options, counted
 from beam_correl.core.options import flag
+from beam_correl.core.series import short_names
 from beam_correl.read.options import ReadOptions
 from beam_correl.read.queries import server_for
 from beam_correl.report.outcome import Outcome
@@ -38,7 +39,7 @@ def run(arguments: Namespace) -> None:
         return remote.run(arguments, options)
     outcome = Outcome(options)
     with local.finished_job(arguments, options, output, outcome) as (job, notes):
-        notes = notes + outcome.notes(job.feed)
+        notes = _with_short_names(notes + outcome.notes(job.feed), job.feed.choices(provisional=False))
         page = write_run_report(arguments, outcome, notes) if job.feed.progress() else None
     _print_summary(outcome, job.feed.choices(), notes, arguments.output)
     if page:
@@ -50,6 +51,12 @@ def _refuse_on_an_engine(arguments: Namespace) -> None:
     for name in "query", "keep", "serve", "stalled_after", "min_score":
         if getattr(arguments, name) is not None:
             raise InputError(f"{flag(name)} is for a job on this machine, and not on {arguments.runner}.")
+
+
+def _with_short_names(notes: list[str], choices: dict[Group, Choices]) -> list[str]:
+    for name, short in short_names(name for one in choices.values() for name in one.streams).items():
+        notes = [note.replace(name, short) for note in notes]
+    return notes
 
 
 def _series(choices: Choices) -> str:

@@ -24,7 +24,6 @@ from beam_correl.core import (
     union,
 )
 from beam_correl.core.options import TRANSFORMS
-from beam_correl.core.series import short_names
 from beam_correl.ticks import diagnosis
 
 TRIAL_TICKS = 64  # for how long a stream that appears late is watched before its choice is final
@@ -141,8 +140,7 @@ def described(groups: dict[Group, Choices], options: SeriesOptions) -> list[str]
     streams: dict[str, list[str]] = {}
     repeating: list[str] = []
     for group, choices in groups.items():
-        short = short_names(choices.streams)
-        names = [in_group(group, short.get(name, name)) for name in choices.streams]
+        names = [in_group(group, name) for name in choices.streams]
         for name, transform in zip(names, choices.by_stream().values(), strict=True):
             streams.setdefault(transform, []).append(name)
         repeating += select(tuple(names), choices.periods > 0)

@@ -26,7 +26,7 @@ class Recipe:
 
 
 RECIPES = {
-    "lowest": Recipe(("demo", "kafka", "records", "dev"), lowest=True),
+    "lowest": Recipe(("demo", "kafka", "postgresql", "records", "serve", "dev"), lowest=True),
     "newest": Recipe(("demo",), ("pandas", "polars")),
     "crowded": Recipe(USERS_EXTRAS, (*NOTEBOOK, "gcsfs")),  # the extras bring pandas and scikit-learn
     "crowded-lowest": Recipe(USERS_EXTRAS, NOTEBOOK, lowest=True),  # so pandas 2

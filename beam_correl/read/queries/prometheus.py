@@ -34,6 +34,7 @@ class Prometheus:
         self.name, self._options, self._query = self._endpoint.name, options, (options.query or "").strip()
         self._is_selector = bool(_SELECTOR.fullmatch(self._query))
         self._steps, self._most_steps = 64, _MOST_STEPS  # of a page
+        self._patience = 0.0  # a follower does its own waiting
         self._metrics: set[str] = set()  # of the last page that had any
 
     def close(self) -> None:
@@ -43,19 +44,19 @@ class Prometheus:
         self, ticks: Ints | None, counters: dict[str, bool], notes: Notes
     ) -> Generator[pa.Table, None, None]:
         """Every page from `start`, or from the last of an earlier run's ticks, or from the oldest data."""
-        now = patiently(self.now, _FIRST_PATIENCE_SECONDS)
-        ask: Callable[[Callable[[], Any]], Any] = partial(patiently, seconds=_PATIENCE_SECONDS)
-        step, (start, until) = ask(partial(self.step, ticks, now)), self.period()
+        self._patience = _FIRST_PATIENCE_SECONDS  # a server that has never answered is more likely misspelt
+        now, self._patience = self.now(), _PATIENCE_SECONDS
+        step, (start, until) = self.step(ticks, now), self.period()
         if not step:
             raise InputError(f"{self.name} has no series for {quoted(self._query)}, or under three scrapes.")
         if start is None and ticks is not None:
             start = int(ticks[-1]) // MILLISECOND
         until = min(until, self.settled(now, step))
-        first, last = ask(partial(self.span, until))
+        first, last = self.span(until)
         first, last = max(first, start or 0), min(last + step, until)
         first += -first % step
         while first <= last:
-            page, first = ask(partial(self.page, first, last, step, counters, notes))
+            page, first = self.page(first, last, step, counters, notes)
             yield page
 
     def now(self) -> int:
@@ -156,7 +157,8 @@ class Prometheus:
         return {metric: known[metric] for metric in metrics & known.keys()}
 
     def _ask(self, method: str, what: str, **fields: Any) -> Any:
-        response = self._endpoint.request(method, f"/api/v1/{what}", data=fields)
+        request = partial(self._endpoint.request, method, f"/api/v1/{what}", data=fields)
+        response = patiently(request, self._patience)
         try:
             reply = response.json()
         except ValueError:
