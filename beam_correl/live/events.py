@@ -1,6 +1,7 @@
 """Events as they are sent to other systems, and which streams' alerts are open."""
 
 import json
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -26,7 +27,7 @@ def messages_of(group: Group, result: WindowResult) -> Iterator[Message]:
         identity = group, as_of, event.kind, cluster, previous, event.stream
         yield dict(zip(_IDENTITY, identity, strict=True)) | {
             "window_end": end,
-            "score": event.score,
+            "score": float(event.score) if event.score is not None and math.isfinite(event.score) else None,
             "onset": shown(event.onset),
             "format": EVENT_FORMAT,
         }

@@ -178,10 +178,11 @@ class PrometheusSource(QuerySource):
         self._server, self._counters = server, options.declared_counters
         self._lateness = live.lateness.size // MILLISECOND if live.lateness else 0
         # A new job starts far enough back to have a window at once.
-        history = horizon_of(options)
-        self._history = Length(
-            history.size + history.size // getattr(options, "segments_per_horizon", 1), history.is_duration
+        horizon, segment = (
+            horizon_of(options),
+            options.segment_length.size if isinstance(options, Options) else 0,
         )
+        self._history = Length(horizon.size + segment, horizon.is_duration)
         self._bucket = options.bucket.size // MILLISECOND if options.bucket else 0
         self._has_said_empty = False
 

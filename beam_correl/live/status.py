@@ -38,7 +38,7 @@ class JobStatus:
         self._page_lock, self._page, self._page_of = threading.Lock(), b"", self._latest
 
     def add(self, results: Sequence[GroupResult]) -> None:
-        self._latest = self._latest | dict(results)
+        self._latest = self._latest | {group: result for group, result in results if result.is_latest}
         self._events = self._events + Counter(event.kind for _, result in results for event in result.events)
         self._windows += sum(not result.is_latest for _, result in results)
 

@@ -27,9 +27,8 @@ class Address:
             hosts = parts.netloc.rpartition("@")[2]
         except ValueError:
             hosts = "?"
-        if not re.fullmatch(r"((\[[\w:.%]+\]|[\w.%-]*)(:\d{1,5})?(,|$))+", hosts) or url.count("@") > min(
-            1, parts.netloc.count("@")
-        ):
+        is_hosts = re.fullmatch(r"((\[[\w:.%]+\]|[\w.%-]*)(:\d{1,5})?(,|$))+", hosts)
+        if not is_hosts or url.count("@") > min(1, parts.netloc.count("@")):
             raise InputError(
                 f"The address must be written {form}. In a password, write @ / ? # as %40 %2F %3F %23."
             )

@@ -35,7 +35,7 @@ class Prometheus:
         self._is_selector = bool(_SELECTOR.fullmatch(self._query))
         self._steps, self._most_steps = 64, _MOST_STEPS  # of a page
         self._patience = 0.0  # a follower does its own waiting
-        self._metrics: set[str] = set()  # of the last page that had any
+        self._series, self._metrics = 1_000, set[str]()  # of the last page that had any; or a guess
 
     def close(self) -> None:
         self._endpoint.close()
@@ -83,11 +83,12 @@ class Prometheus:
             return max(1, usual_step(ticks) // MILLISECOND)
         first, last = self.span(min(now, self.period()[1]))
         # An expression does not show its samples, so the scrapes themselves stand in for them.
-        selector = self._query if self._is_selector else "up"
+        selector, has_series = self._query if self._is_selector else "up", False
         for reach in _LOOKS_BACK:
             found = self._ask("POST", "query", query=f"{selector}[{reach}ms]", time=last / 1000)
             times = ([time for time, _ in one.get("values", ())] for one in found["data"]["result"])
             spacings = [np.median(np.diff(some)) if len(some) > 2 else np.inf for some in times]
+            has_series |= bool(spacings)
             is_all = last - reach <= first or reach == _LOOKS_BACK[-1]
             if is_all or reach > 10 * _MINUTE:  # then one with so few samples is young or rare, and not slow
                 spacings = [spacing for spacing in spacings if spacing < np.inf]
@@ -97,7 +98,7 @@ class Prometheus:
                 )
             if is_all:
                 break
-        return None if self._is_selector else _MINUTE
+        return None if self._is_selector or has_series else _MINUTE
 
     def span(self, until: int) -> tuple[int, int]:
         """Two times between which lies all that the server has up to `until`."""
@@ -136,7 +137,8 @@ class Prometheus:
         if metrics - self._metrics:
             counters.update(self._counters_among(metrics))
         self._metrics = metrics or self._metrics
-        self._steps = min(self._most_steps, max(1, _PAGE_VALUES // max(1, len(series), len(self._metrics))))
+        self._series = len(series) or self._series
+        self._steps = min(self._most_steps, max(1, _PAGE_VALUES // self._series))
         return table, end + step
 
     def _counters_among(self, metrics: set[str]) -> dict[str, bool]:

@@ -64,7 +64,8 @@ class Endpoint(Address):
             cause: BaseException = error
             while deeper := cause.__cause__ or cause.__context__:
                 cause = deeper
-            words = type(cause).__name__ if isinstance(cause, requests.RequestException) else cause
+            is_plain = isinstance(cause, OSError) and not isinstance(cause, requests.RequestException)
+            words = cause if is_plain else type(cause).__name__
             raise UnreachableError(f"Cannot reach {self.name}: {self.blanked(words)}.") from None
         if response.status_code < 300:
             return response
