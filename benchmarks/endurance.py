@@ -71,7 +71,7 @@ def main() -> None:
             if done % 100 == 0:
                 wait_for(done - MOST_AHEAD)
             if done % (arguments.segments // 10) == 0:
-                wait_for(done - 15)
+                wait_for(done - 24)  # a horizon, and the segments that wait for names which have just gone
                 time.sleep(2)  # for the next checkpoint
                 files, state = sizes(arguments.folder), sum(sizes(arguments.folder / "_checkpoint"))
                 print(

@@ -5,6 +5,9 @@ import pyarrow as pa
 import pytest
 
 import beam_correl
+from beam_correl.read.options import ReadOptions
+from beam_correl.read.queries import server_for
+from beam_correl.read.queries.address import UnreachableError
 from tests.live.support import changing
 from tests.service.servers import Listener, PostgreSql
 from tests.service.support import HOSTILE, Follower, assert_no_secret, assert_same_history, table_of
@@ -125,3 +128,20 @@ def test_killing_the_follower_the_database_or_the_webhook_loses_and_doubles_noth
         zip(events.as_of, events.kind, events.stream.fillna(""), strict=True)
     )
     assert HOSTILE[0] in set(events.stream)
+
+
+@pytest.mark.parametrize("is_midway", [False, True])
+def test_a_connection_that_dies_is_an_outage_and_not_the_end_of_the_rows(database, is_midway):
+    query = "SELECT generate_series(1, 1000000000) AS time, 1.5::float8 AS value"
+    reader = server_for([database.url], ReadOptions(query=query))
+    list(reader.select("*", "LIMIT 1"))
+    pages = reader.rows()
+    assert not is_midway or len(next(pages))
+    database.kill()
+    try:
+        with pytest.raises(UnreachableError):
+            list(pages)
+    finally:
+        database.start()
+    assert len(next(reader.select("*", "LIMIT 1"))) == 1
+    reader.close()
