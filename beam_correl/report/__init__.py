@@ -1,9 +1,13 @@
 """The report: one HTML file that works offline.
 
-files      the page and the run's record in a folder of results
-record     what a run knows and its tables do not
-source     what a page is made from: a folder, or tables in memory
-history    one group's tables, thinned to a budget, as arrays
+sketch     some windows' curves and correlations, which the job keeps as it goes
+strips     the newest values in a small form, for windows with too many streams to sketch
+outcome    a run's notes
+contents   what a page is made from: a folder, or tables in memory
+timeline   one group's tables, thinned to a budget, as arrays
+events     its events and changes, likewise
 labels     the user's own labels, and how well the clusters agree with them
 document   packs all that into the page, whose HTML, CSS and JavaScript are in page/
+files      the page, the run's record and the labels in a folder of results
+plots      the figures of `result.plot`
 """

@@ -17,25 +17,28 @@ from beam_correl.core import Group, InputError
 from beam_correl.core.arrow import filtered, numbers
 from beam_correl.core.options import flag
 from beam_correl.report.contents import Contents, without_credentials
+from beam_correl.report.labels import Labels, read_sheet
 from beam_correl.report.timeline import ASSIGNMENT_COLUMNS, GroupTables, Timeline
+from beam_correl.store.tables import TRANSFORMS_TABLE
 
 GENERATOR = b'<meta name="generator" content="beam-correl report">'
 MOST_BYTES = 10_000_000
 
 _PAGE = Path(__file__).with_name("page")
-_SCRIPTS = ("data", "view", "groups", "timeline", "events", "heatmap", "stream", "trust", "main")
+_SCRIPTS = (
+    *("data", "pairs", "view", "charts", "saving", "address"),
+    *("changes", "groups", "timeline", "heatmap", "search", "stream", "story", "trust", "main"),
+)
 _OF_RESAMPLING = ("aggregate", "fill")
 _MOST_GROUPS = 24
 _MOST_REJECTED = 50
 _LONGEST_CELL = 300
 
 
-class NoWindowError(InputError):
-    """There is nothing to show."""
-
-
 def render(source: Contents, labels: Mapping[str, str] | None = None, group: str | None = None) -> bytes:
     """The page, in UTF-8. The same results always give the same bytes."""
+    if labels is not None:
+        source = source.labelled(read_sheet(labels))
     parts = {
         b"style": (_PAGE / "style.css").read_bytes(),
         b"script": b"\n".join((_PAGE / f"{name}.js").read_bytes() for name in _SCRIPTS),
@@ -45,7 +48,7 @@ def render(source: Contents, labels: Mapping[str, str] | None = None, group: str
     room = MOST_BYTES - len(template) - sum(map(len, parts.values()))
     tables, group_count = _by_group(source, group)
     for halvings in range(10):  # how well names and figures compress is known only afterwards
-        content = _content(source, tables, labels, 0.5**halvings / len(tables))
+        content = _content(source, tables, 0.5**halvings / max(1, len(tables)))
         parts[b"data"] = _packed(content | {"groupCount": group_count})
         if len(parts[b"data"]) <= room:
             break
@@ -54,10 +57,10 @@ def render(source: Contents, labels: Mapping[str, str] | None = None, group: str
 
 def _by_group(source: Contents, wanted: str | None) -> tuple[dict[Group, GroupTables], int]:
     """The tables of the groups to show, and how many groups there are."""
-    tables = [source.read(name, None, None) for name in ("windows", "clusters", "events", "latest")]
-    windows, latest = tables[0], tables[-1]
+    names = ("windows", "clusters", "events", "latest", TRANSFORMS_TABLE)
+    windows, _, _, latest, _ = tables = [source.read(name, None, None) for name in names]
     if not len(windows) and not len(latest):
-        raise NoWindowError("There is no window to report yet: the data does not fill one horizon.")
+        return {}, 0
     if "group" not in windows.column_names:
         if wanted is not None:
             raise InputError("`group` was given, but these results were made without `group_column`.")
@@ -66,9 +69,8 @@ def _by_group(source: Contents, wanted: str | None) -> tuple[dict[Group, GroupTa
     if wanted is not None and wanted not in groups:
         raise InputError(f"There is no group {wanted!r}.")
     shown = groups[:_MOST_GROUPS] if wanted is None else [wanted]
-    return {group: GroupTables(*(_of_group(table, group) for table in tables)) for group in shown}, len(
-        groups
-    )
+    own = {group: GroupTables(*(_of_group(table, group) for table in tables)) for group in shown}
+    return own, len(groups)
 
 
 def _of_group(table: pa.Table, group: Group) -> pa.Table:
@@ -79,26 +81,16 @@ def _of_group(table: pa.Table, group: Group) -> pa.Table:
     return filtered(table, numbers(pc.index_in(table["group"], groups)) == [*names, group].index(group))
 
 
-def _content(
-    source: Contents, tables: dict[Group, GroupTables], labels: Mapping[str, str] | None, share: float
-) -> dict[str, Any]:
-    record, histories = source.record, {}
-    for group, own in tables.items():
-        sketches = [*source.sketches(group), *([record.latest[group]] if group in record.latest else [])]
-        histories[group] = Timeline(own, sketches, source.clock, share)
-    closings = {time for history in histories.values() for time in history.closings.tolist()}
-    assignments = source.read(
-        "assignments", closings, [*ASSIGNMENT_COLUMNS, *["group"] * (None not in tables)]
-    )
+def _content(source: Contents, tables: dict[Group, GroupTables], share: float) -> dict[str, Any]:
+    record, labels = source.record, _labels(source)
+    timelines = {group: Timeline(own, source, group, share) for group, own in tables.items()}
+    closings = {time for timeline in timelines.values() for time in timeline.closings.tolist()}
+    is_grouped = any(group is not None for group in tables)
+    assignments = source.read("assignments", closings, [*ASSIGNMENT_COLUMNS, *["group"] * is_grouped])
     groups = [
-        {"name": group, **history.content(_of_group(assignments, group), labels)}
-        for group, history in histories.items()
+        {"name": group, **timeline.content(_of_group(assignments, group), labels.by_stream)}
+        for group, timeline in timelines.items()
     ]
-    if labels is not None and not any(group["labels"]["names"] for group in groups):
-        raise InputError(
-            f"None of the {len(labels):,} labelled streams is in the results, "
-            f"whose streams have names such as {groups[0]['names'][0]!r}."
-        )
     given = {
         flag(name): ", ".join(value) if isinstance(value, tuple) else value
         for name, value in record.settings.items()
@@ -110,9 +102,17 @@ def _content(
         "clock": source.clock.value,
         "options": given | record.reading,
         "notes": record.notes,
+        "labelsNote": labels.note,
         "rejected": _rejected(source.rejected),
         "groups": groups,
     }
+
+
+def _labels(source: Contents) -> Labels:
+    try:
+        return source.labels or Labels({}, "")
+    except InputError as error:  # they were kept from a run on other streams
+        return Labels({}, f"The labels that this folder keeps were not used. {error}")
 
 
 def _rejected(table: pa.Table | None) -> dict[str, Any] | None:

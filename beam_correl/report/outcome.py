@@ -8,6 +8,7 @@ from beam_correl.model.results import Status, WindowResult
 from beam_correl.store.tables import GroupResult
 from beam_correl.ticks.choices import in_group
 from beam_correl.ticks.feed import Feed
+from beam_correl.ticks.segmenter import SegmenterState
 from beam_correl.ticks.transforms import REACH
 
 
@@ -41,14 +42,17 @@ class Outcome:
 
     def notes(self, feed: Feed) -> list[str]:
         """Plain sentences about what was skipped, what is waiting, and what may mislead."""
-        options, states = self.options, [progress.segmenter for progress in feed.progress().values()]
+        options = self.options
+        states = {group: progress.segmenter for group, progress in feed.progress().items()}
         notes = feed.notes()
-        if short := len(states) - len(self.latest):
-            which = "The input does" if len(states) == 1 else f"{short:,} of {len(states):,} groups do"
+        if short := [group for group in states if group not in self.latest]:
+            which = "The input does" if len(states) == 1 else f"{len(short):,} of {len(states):,} groups do"
+            lacks = [f"{'It' if one is None else one} {_shortfall(states[one], options)}" for one in short]
             notes.append(
-                f"{which} not fill one horizon of {options.horizon} yet, so there are no clusters for it."
+                f"{which} not fill one horizon of {options.horizon} yet, so there are no clusters for it. "
+                f"{listed(lacks, 3, str)}."
             )
-        waiting = sum(state.waiting_ticks for state in states)
+        waiting = sum(state.waiting_ticks for state in states.values())
         notes.append(f"{counted(waiting, 'tick')} waiting for a segment of {options.segment} to complete.")
         if self.jumpy and not options.clip:
             names = listed(list(reversed(self.jumpy)), show=str)
@@ -95,3 +99,14 @@ class Outcome:
                 "Most streams are weak: they are no closer to their clusters than chance would bring them."
             ]
         return []
+
+
+def _shortfall(state: SegmenterState, options: Options) -> str:
+    horizon, segment = options.horizon_length, options.segment_length
+    if not horizon.is_duration:
+        ticks = (state.number or 0) * segment.size + state.waiting_ticks
+        return f"has {counted(ticks, 'tick')} and lacks {horizon.size - ticks:,}"
+    if state.clock is None or state.number is None:
+        return f"lacks nearly all of {horizon}"
+    first = segment.number(state.starts[0]) if state.starts else state.number
+    return f"needs data up to {state.clock.format(segment.start(first + options.segments_per_horizon))}"

@@ -1,8 +1,9 @@
 """Small pictures of windows, for the report: some streams' curves, and their correlations."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -13,13 +14,20 @@ from beam_correl.model.ccr.profile import Which
 from beam_correl.model.ccr.window import Window
 from beam_correl.model.correl import CorrelModel, SegmentCcr
 from beam_correl.model.results import Clusters, WindowResult
+from beam_correl.report import strips
 from beam_correl.report.strips import Strip
 
 GAP = -128
 STEPS_PER_SIGMA = 25
-PART = "sketches-"  # how the album's parts are named in a snapshot
+PART, NOTABLE_PART = "sketches-", "notable-"  # how sketches are named among a snapshot's parts
+MOST_STREAMS = 120
 
-_MOST_STREAMS = 120
+_NOTABLE_BYTES = 400_000
+_FEWEST_NOTABLE, _MOST_NOTABLE = 12, 100
+_MOST_DENSE, _MOST_DENSE_LATEST = (
+    250,
+    700,
+)  # streams: a dense window has a matrix at hand, but gives no strips
 _FEWEST_PER_CLUSTER = 3
 _ALBUM_BYTES = 2_000_000
 _FEWEST_SKETCHES, _MOST_SKETCHES = 8, 400
@@ -79,11 +87,37 @@ class Album:
             f"{PART}{self.stride}-{start + len(some):04}": Album(self.stride, some) for start, some in pieces
         }
 
-    def restored(self, parts: dict[str, "Album"]) -> "Album":
+    def restored(self, parts: Mapping[str, Any]) -> "Album":
         """From a snapshot's parts, which may include others."""
         pieces = [parts[name] for name in sorted(parts) if name.startswith(PART)]
         sketches = tuple(sketch for piece in pieces for sketch in piece.sketches)
         return Album(pieces[0].stride if pieces else self.stride, sketches)
+
+
+@dataclass(frozen=True, eq=False)
+class Notable:
+    """Sketches of the windows with the strongest events, strongest first, whatever the album keeps."""
+
+    sketches: tuple[Sketch, ...] = ()
+
+    @property
+    def room(self) -> int:
+        cost = max(1, self.sketches[0].cost) if self.sketches else 1
+        return min(_MOST_NOTABLE, max(_FEWEST_NOTABLE, _NOTABLE_BYTES // cost))
+
+    def wants(self, score: float) -> bool:
+        return score > (self.sketches[-1].score if len(self.sketches) >= self.room else 0)
+
+    def added(self, *sketches: Sketch) -> "Notable":
+        ranked = Notable(tuple(sorted([*self.sketches, *sketches], key=lambda one: (-one.score, one.as_of))))
+        return Notable(ranked.sketches[: ranked.room])
+
+    def parts(self) -> dict[str, Sketch]:
+        return {f"{NOTABLE_PART}{sketch.as_of}": sketch for sketch in self.sketches}
+
+    @classmethod
+    def restored(cls, parts: Mapping[str, Any]) -> "Notable":
+        return cls().added(*(part for name, part in parts.items() if name.startswith(NOTABLE_PART)))
 
 
 class SketchingModel(CorrelModel):
@@ -92,14 +126,31 @@ class SketchingModel(CorrelModel):
     def __init__(self, options: Options) -> None:
         super().__init__(options)
         self._album = Album.starting(options.segments_per_horizon)
+        self._notable = Notable()
+        self._trail: dict[int, FactorCcr | Strip] = {}  # segments that have left the ring
 
     def step(self, item: SegmentCcr) -> list[WindowResult]:
-        is_wanted, results = self._album.wants(self.windows), super().step(item)
+        number, before = self.windows, dict(self.ring.segments) if self._needs_strips() else {}
+        results = super().step(item)
         if item.place.is_provisional:
             return [self._sketched(result, item) for result in results]
-        if results and is_wanted:
-            self._album = self._album.added(self._sketched(results[0], item).sketch)
+        self._trail = strips.trail(self._trail, before, self.ring.segments)
+        for result in results:
+            self._forget_since(result.as_of)
+            is_due, is_notable = self._album.wants(number), self._notable.wants(_score(result))
+            if is_due or is_notable:
+                sketch = self._sketch(result, item)
+                self._album = self._album.added(sketch) if is_due else self._album
+                self._notable = self._notable.added(sketch) if is_notable else self._notable
         return results
+
+    def _forget_since(self, as_of: int) -> None:
+        """After a revision of the data, the last windows are made again."""
+        if any(one.as_of >= as_of for one in (*self._album.sketches[-1:], *self._notable.sketches)):
+            self._album = Album(
+                self._album.stride, tuple(one for one in self._album.sketches if one.as_of < as_of)
+            )
+            self._notable = Notable(tuple(one for one in self._notable.sketches if one.as_of < as_of))
 
     def preview(self, item: SegmentCcr) -> list[WindowResult]:
         results = super().preview(item)  # it takes a step of its own if the item has ticks
@@ -107,20 +158,42 @@ class SketchingModel(CorrelModel):
 
     def snapshot(self) -> Snapshot:
         snapshot = super().snapshot()
-        return replace(snapshot, parts=snapshot.parts | self._album.parts())
+        # Only now, as most segments have left the trail again before it is saved.
+        self._trail = {number: Strip.of(segment) for number, segment in self._trail.items()}
+        trail = {f"{strips.PART}{number}": strip for number, strip in self._trail.items()}
+        return replace(snapshot, parts=snapshot.parts | self._album.parts() | self._notable.parts() | trail)
 
     def restore(self, snapshot: Snapshot) -> None:
         super().restore(snapshot)
-        self._album = self._album.restored(snapshot.parts)
+        self._album, self._notable = self._album.restored(snapshot.parts), Notable.restored(snapshot.parts)
+        self._trail = dict(strips.restored(snapshot.parts))
+
+    def _needs_strips(self) -> bool:
+        newest = next(reversed(self.ring.segments.values()), None)
+        return newest is not None and len(newest.streams) > MOST_STREAMS
 
     def _sketched(self, result: WindowResult, item: SegmentCcr) -> SketchedResult:
-        ccrs, accumulate = list(self.ring.segments.values()), item.place.has_changes
-        return SketchedResult(**vars(result), sketch=sketch_window(self.window, ccrs, result, accumulate))
+        sketch = self._sketch(result, item)
+        if item.ccr and self._needs_strips() and (rows := strips.in_rows(list(self.ring.segments.values()))):
+            sketch = replace(sketch, newest=Strip.of(rows[-1]))
+        return SketchedResult(**vars(result), sketch=sketch)
+
+    def _sketch(self, result: WindowResult, item: SegmentCcr) -> Sketch:
+        ccrs, most = list(self.ring.segments.values()), MOST_STREAMS
+        if not all(isinstance(ccr, FactorCcr) for ccr in ccrs):
+            most = _MOST_DENSE_LATEST if item.place.is_provisional else _MOST_DENSE
+        return sketch_window(self.window, ccrs, result, most, item.place.has_changes)
 
 
-def sketch_window(window: Window, ccrs: Sequence[Ccr], result: WindowResult, accumulate: bool) -> Sketch:
+def _score(result: WindowResult) -> float:
+    return max((event.score or 0 for event in result.events if event.kind != "recovered"), default=0)
+
+
+def sketch_window(
+    window: Window, ccrs: Sequence[Ccr], result: WindowResult, most: int, accumulate: bool
+) -> Sketch:
     """`ccrs` are the window's segments. With `accumulate`, a curve is the running total of its changes."""
-    chosen = _choose(result)
+    chosen = _choose(result, most)
     rows: Which = slice(None)
     names = window.streams
     if len(chosen) < len(names):
@@ -131,31 +204,33 @@ def sketch_window(window: Window, ccrs: Sequence[Ccr], result: WindowResult, acc
     ]
     times, ticks, counts, sums = (np.concatenate(part, axis=-1) for part in zip(*pieces, strict=True))
     starts = tick_starts((ticks.cumsum() - ticks) * POINTS_PER_HORIZON // ticks.sum())
-    correlations = window.profile.among(chosen)[np.tri(len(chosen), k=-1, dtype=bool)]
     curves = _curves(_per_point(counts, starts), _per_point(sums, starts), accumulate=accumulate)
+    # The profile counts a gap as the mean, so only without gaps are its correlations the true ones.
+    has_gaps = bool((window.profile.count[chosen] < window.ticks).any())
+    matrix = window.matrices(chosen)[0] if has_gaps else window.profile.among(chosen)
+    correlations = hundredths(matrix[np.tri(len(chosen), k=-1, dtype=bool)])
     # Reading many values to draw it, or listing many streams beside it, counts against a sketch too.
-    cost = max(curves.size + correlations.size, 2 * sums.size // 5, 3 * len(window.streams))
+    cost = max(curves.size + correlations.size, (2 + 2 * has_gaps) * sums.size // 5, 3 * len(window.streams))
+    ends = times[np.append(starts[1:], len(times)) - 1]
     return Sketch(
-        result.as_of,
-        names,
-        times[np.append(starts[1:], len(times)) - 1],
-        curves,
-        np.rint(100 * correlations).clip(-100, 100).astype(np.int8),
-        result.clusters,
-        cost,
+        result.as_of, names, ends, curves, correlations, result.clusters, cost, True, _score(result)
     )
 
 
-def _choose(result: WindowResult) -> Ints:
+def hundredths(correlations: Floats) -> Ints:
+    return np.nan_to_num(np.rint(100 * correlations).clip(-100, 100), nan=GAP).astype(np.int8)
+
+
+def _choose(result: WindowResult, most: int) -> Ints:
     """Every clustered stream if there is room; otherwise the largest clusters' medoids and some members."""
     clusters, labels = result.clusters, result.assignments.cluster
-    if clusters.size.sum() <= _MOST_STREAMS:
+    if clusters.size.sum() <= most:
         return np.flatnonzero(labels >= 0)
-    largest = np.argsort(-clusters.size, kind="stable")[: _MOST_STREAMS // _FEWEST_PER_CLUSTER]
+    largest = np.argsort(-clusters.size, kind="stable")[: MOST_STREAMS // _FEWEST_PER_CLUSTER]
     sizes = clusters.size[largest]
     quotas = np.minimum(sizes, _FEWEST_PER_CLUSTER)
     spare = sizes - quotas
-    quotas += np.minimum(spare, spare * (_MOST_STREAMS - quotas.sum()) // max(1, spare.sum()))
+    quotas += np.minimum(spare, spare * (MOST_STREAMS - quotas.sum()) // max(1, spare.sum()))
     chosen = [clusters.medoid[largest]]
     for cluster, quota in zip(largest.tolist(), quotas.tolist(), strict=True):
         members = np.flatnonzero(labels == clusters.id[cluster])

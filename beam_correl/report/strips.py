@@ -6,6 +6,7 @@ each window would be, as windows share most of their segments.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -57,14 +58,21 @@ def in_rows(ccrs: Sequence[Ccr], most: float = MOST_ON_A_PAGE) -> list[FactorCcr
     return rows if len(rows) == len(ccrs) and sum(map(size_of, rows)) <= most else []
 
 
+def restored(parts: Mapping[str, Any]) -> list[tuple[int, Strip]]:
+    """The strips among a snapshot's parts, with their segments' numbers, in order."""
+    return sorted((int(name.removeprefix(PART)), parts[name]) for name in parts if name.startswith(PART))
+
+
 def trail(
     earlier: Mapping[int, FactorCcr | Strip], before: Mapping[int, Ccr], after: Mapping[int, Ccr]
 ) -> dict[int, FactorCcr | Strip]:
     """The segments to keep behind a ring that has turned from `before` to `after`. They lead up to it unbroken."""
-    rows = in_rows(list(before.values()), _MOST_KEPT / 2)
-    if not rows:
-        return {}
-    kept = {**earlier, **{n: ccr for n, ccr in zip(before, rows, strict=True) if n not in after}}
+    rows, first = in_rows(list(before.values()), _MOST_KEPT / 2), min(after, default=0)
+    if (
+        not rows
+    ):  # but after a revision of the data, the ring fills again from a segment that the trail leads to
+        return {n: one for n, one in earlier.items() if n < first} if first - 1 in earlier else {}
+    kept = {n: one for n, one in {**earlier, **dict(zip(before, rows, strict=True))}.items() if n < first}
     excess = sum(map(size_of, [*kept.values(), *after.values()])) - _MOST_KEPT
     while kept and (excess > 0 or len(kept) > _MOST_STRIPS):
         excess -= size_of(kept.pop(next(iter(kept))))

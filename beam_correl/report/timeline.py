@@ -1,31 +1,38 @@
 """One group's tables, thinned to a budget, as the arrays that the page draws."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_correl.core import Clock, Floats, Ints
-from beam_correl.core.arrow import filtered, numbers
-from beam_correl.model.results import STATUS_NAMES
+from beam_correl.core import Clock, Flags, Floats, Group, Ints, Options
+from beam_correl.core.arrow import filtered, from_texts, numbers
+from beam_correl.core.series import short_names
+from beam_correl.model.results import ALERT_NAMES, STATUS_NAMES
+from beam_correl.report import strips
+from beam_correl.report.contents import Contents
+from beam_correl.report.events import Events, codes_of, distinct
 from beam_correl.report.labels import agreement
-from beam_correl.report.sketch import GAP, Sketch
+from beam_correl.report.sketch import GAP, MOST_STREAMS, Sketch, hundredths
 
-ASSIGNMENT_COLUMNS = ("as_of", "stream", "cluster", "strength", "recent", "status")
+_FIGURES = ("strength", "recent", "correlation")
+ASSIGNMENT_COLUMNS = ("as_of", "stream", "cluster", *_FIGURES, "status", "alert", "lag")
 
 # What a page may hold, to be shared among its groups.
-_MEMBERSHIPS = 600_000  # streams × windows that can be chosen
-_SKETCH_BYTES = 2_200_000
+_MEMBERSHIPS = (
+    450_000  # streams × evenly spaced windows that can be chosen; as many again for those of events
+)
+_SKETCH_BYTES = 2_400_000
 _BANDS = 60_000  # clusters × windows in the charts
-_EVENTS = 20_000
 _STREAMS = 120_000
 
 _MOST_CHOICES = 400
+_FEWEST_OF_EVENTS, _MOST_OF_EVENTS = 10, 1_000  # windows
 _MOST_POINTS = 1_000
-_LONGEST_NAME = 300
 _ABSENT = len(STATUS_NAMES)
 
 
@@ -35,6 +42,7 @@ class GroupTables:
     clusters: pa.Table
     events: pa.Table
     latest: pa.Table
+    transforms: pa.Table
 
 
 class Timeline:
@@ -43,79 +51,83 @@ class Timeline:
     Windows are thinned twice: to those in the charts, and among them to those that can be chosen.
     """
 
-    def __init__(self, tables: GroupTables, sketches: Sequence[Sketch], clock: Clock, share: float) -> None:
-        self._tables, self._clock, self._share = tables, clock, share
-        self._sketches = {sketch.as_of: sketch for sketch in sketches}
+    def __init__(self, tables: GroupTables, source: Contents, group: Group, share: float) -> None:
+        self._tables, self._source, self._group, self._share = tables, source, group, share
+        self._clock = source.clock
+        self._sketches = {sketch.as_of: sketch for sketch in source.sketches(group)}
         rows = tables.windows.sort_by("as_of")
         self._windows = windows = {name: numbers(rows[name]) for name in rows.column_names if name != "group"}
         self._complete = len(rows)
         self._has_latest = self._add_latest()
-        as_of = windows["as_of"]
+        self._events = Events(tables.events, rows, share)
+        self._choices = self._choose()
+        count = len(windows["as_of"])
+        excess = max(windows["k"].sum() / _BANDS / share, count / _MOST_POINTS)
+        self._charted = np.union1d(_thinned(np.arange(count), excess), self._choices)
 
-        is_sketched = np.isin(as_of[:-1], list(self._sketches))
-        choices = np.flatnonzero(is_sketched) if is_sketched.any() else np.arange(len(as_of) - 1)
-        sketch_bytes = sum(one.curves.size + one.correlations.size for one in sketches)
-        excess = (
-            max(len(choices) * windows["streams"].max() / _MEMBERSHIPS, sketch_bytes / _SKETCH_BYTES) / share
-        )
-        self._choices = np.append(
-            _thinned(choices, max(excess, len(choices) / _MOST_CHOICES)), len(as_of) - 1
-        )
-        excess = max(windows["k"].sum() / _BANDS / share, len(as_of) / _MOST_POINTS)
-        self._charted = np.union1d(_thinned(np.arange(len(as_of)), excess), self._choices)
+    def _choose(self) -> Ints:
+        """Evenly spaced windows, those with the strongest events, and the latest. Drops sketches that do not fit."""
+        as_of, sketches = self._windows["as_of"], self._sketches
+        room = _MEMBERSHIPS * self._share / max(1, self._windows["streams"].max())
+        is_sketched = np.isin(as_of[:-1], list(sketches))
+        even = np.flatnonzero(is_sketched) if is_sketched.any() else np.arange(len(as_of) - 1)
+        sketch_bytes = sum(one.curves.size + one.correlations.size for one in sketches.values())
+        excess = max(len(even) / min(room, _MOST_CHOICES), sketch_bytes / _SKETCH_BYTES / self._share)
+        chosen = np.append(_thinned(even, excess), len(as_of) - 1)
+        of_events = self._events.strongest_windows()[: int(np.clip(room, _FEWEST_OF_EVENTS, _MOST_OF_EVENTS))]
+        if sketch_bytes > _SKETCH_BYTES * self._share:
+            drawn = {*as_of[chosen].tolist(), *of_events[: int(_FEWEST_OF_EVENTS * self._share) + 1].tolist()}
+            self._sketches = {time: sketch for time, sketch in sketches.items() if time in drawn}
+        return np.union1d(chosen, as_of.searchsorted(of_events))
 
     @property
     def closings(self) -> Ints:
         """The `as_of` of the windows whose assignments are needed."""
+        return np.union1d(self._chosen_closings(), self._events.closings())
+
+    def _chosen_closings(self) -> Ints:
         return self._windows["as_of"][self._choices[:-1] if self._has_latest else self._choices]
 
-    def content(self, assignments: pa.Table, labels: Mapping[str, str] | None) -> dict[str, Any]:
+    def content(self, assignments: pa.Table, labels: Mapping[str, str]) -> dict[str, Any]:
         """Streams are indices into `names`, and windows indices into `windows`."""
-        as_of, columns = self._windows["as_of"], list(ASSIGNMENT_COLUMNS)
-        pieces = [filtered(assignments, np.isin(numbers(assignments["as_of"]), self.closings))]
-        rows = pa.concat_tables(
-            piece.select(columns) for piece in pieces + [self._tables.latest] * self._has_latest
-        )
+        as_of, columns, latest = self._windows["as_of"], list(ASSIGNMENT_COLUMNS), self._tables.latest
+        pieces = [filtered(assignments, np.isin(numbers(assignments["as_of"]), self._chosen_closings()))]
+        rows = pa.concat_tables(piece.select(columns) for piece in pieces + [latest] * self._has_latest)
         clusters = self._tables.clusters
         clusters = filtered(clusters, np.isin(numbers(clusters["as_of"]), as_of[self._charted]))
-        events, event_count = self._some_events(), len(self._tables.events)
 
         # A stream in none of the chosen windows is listed all the same if a chart or an event names it.
-        needed = _distinct(clusters["medoid"], self._tables.latest["medoid"], events["stream"])
-        every = _distinct(rows["stream"], pa.chunked_array([needed])).sort()
+        alerted = latest.filter(pc.is_valid(latest["alert"]))["stream"]
+        needed = distinct(clusters["medoid"], latest["medoid"], alerted, *self._events.streams())
+        every = distinct(rows["stream"], pa.chunked_array([needed])).sort()
         is_kept = np.zeros(len(every), bool)
         is_kept[_thinned(np.arange(len(every)), len(every) / _STREAMS / self._share)] = True
-        is_kept[_codes(needed, every)] = True
-        texts = every.to_pylist()
+        is_kept[codes_of(needed, every)] = True
         sketches = [self._sketches.get(time) for time in as_of[self._choices].tolist()]
-        index = {name: i for i, name in enumerate(texts)}
-        is_kept[
-            [index[name] for name in {n for one in sketches if one for n in one.streams} if name in index]
-        ] = True
-        names, places = filtered(every, is_kept), is_kept.cumsum() - 1
+        sketched = codes_of(
+            from_texts(list({name for one in sketches if one for name in one.streams})), every
+        )
+        is_kept[sketched[sketched >= 0]] = True
+        names = filtered(every, is_kept)
+        index = {name: i for i, name in enumerate(names.to_pylist())}
 
         members = self._members(rows, every)
-        content = {
-            "names": [_shortened(texts[i]) for i in np.flatnonzero(is_kept).tolist()],
-            "totals": {"streams": len(every), "windows": self._complete, "events": event_count},
+        return {
+            "names": list(index),
+            "shortNames": list(short_names(index).values()) or None,
+            "totals": {"streams": len(every), "windows": self._complete},
             "isProvisional": len(as_of) > self._complete,
+            "hasAlerts": latest["surprise"].null_count < len(latest) or len(alerted) > 0,  # format 1 has none
             "windows": self._charted_windows(),
             "choices": np.searchsorted(self._charted, self._choices).astype(np.int32),
             "members": {name: matrix[:, is_kept] for name, matrix in members.items()},
             "clusters": self._clusters(clusters, names),
-            "events": self._events(events, names),
-            "sketches": [one and self._sketch(one, places, index) for one in sketches],
+            **self._events.content(assignments, names, index, as_of[self._charted]),
+            "sketches": [one and self._sketch(one, index) for one in sketches],
+            "values": self._values(index),
+            "transforms": self._transforms(names),
+            "labels": _labels(labels, every.to_pylist(), is_kept, members["cluster"]) if labels else None,
         }
-        if labels is not None:
-            kinds = sorted({labels[name] for name in texts if name in labels})
-            code_of = {kind: code for code, kind in enumerate(kinds)}
-            codes = np.array([code_of[labels[name]] if name in labels else -1 for name in texts], np.int32)
-            content["labels"] = {
-                "names": list(map(_shortened, kinds)),
-                "codes": codes[is_kept],
-                "agreement": np.array([agreement(row, codes) for row in members["cluster"]]),
-            }
-        return content
 
     def _add_latest(self) -> bool:
         """The provisional window is in no table but `latest`. False if that is missing, or behind."""
@@ -127,7 +139,7 @@ class Timeline:
         }
         if self._complete and row["as_of"] <= windows["as_of"][-1]:
             return bool(row["as_of"] == windows["as_of"][-1])
-        row |= {"streams": len(latest), "k": len(_distinct(latest["medoid"]))}
+        row |= {"streams": len(latest), "k": len(distinct(latest["medoid"]))}
         for name, values in windows.items():
             windows[name] = np.append(values, row.get(name, np.nan))
         return True
@@ -147,26 +159,29 @@ class Timeline:
     def _members(self, rows: pa.Table, names: pa.Array) -> dict[str, np.ndarray]:
         """Matrices with a row for each window that can be chosen, and a column for each stream."""
         closings = self._windows["as_of"][self._choices]
-        where = np.searchsorted(closings, numbers(rows["as_of"])), _codes(rows["stream"], names)
-        statuses = _distinct(rows["status"])
-        status_codes = np.array([STATUS_NAMES.index(status) for status in statuses.to_pylist()], np.int8)
+        where = np.searchsorted(closings, numbers(rows["as_of"])), codes_of(rows["stream"], names)
 
         def matrix(values: np.ndarray, absent: int) -> np.ndarray:
             result = np.full((len(closings), len(names)), absent, values.dtype)
             result[where] = values
             return result
 
-        return {
+        members = {
             "cluster": matrix(numbers(rows["cluster"]).astype(np.int32), -1),
-            "strength": matrix(_hundredths(numbers(rows["strength"])), GAP),
-            "recent": matrix(_hundredths(numbers(rows["recent"])), GAP),
-            "status": matrix(status_codes[_codes(rows["status"], statuses)], _ABSENT),
+            "status": matrix(codes_of(rows["status"], from_texts(STATUS_NAMES)).astype(np.int8), _ABSENT),
+            "alert": matrix(codes_of(rows["alert"], from_texts(ALERT_NAMES)).clip(0).astype(np.int8), 0),
+            **{name: matrix(hundredths(numbers(rows[name])), GAP) for name in _FIGURES},
         }
+        if rows["lag"].null_count < len(rows):
+            members["lag"] = matrix(
+                np.nan_to_num(numbers(rows["lag"].cast(pa.float64()))).astype(np.int16), 0
+            )
+        return members
 
     def _clusters(self, rows: pa.Table, names: pa.Array) -> dict[str, np.ndarray]:
         as_of, latest = self._windows["as_of"], self._tables.latest
         columns = [numbers(rows[name]) for name in ("as_of", "cluster", "size", "cohesion")]
-        columns.append(_codes(rows["medoid"], names))
+        columns.append(codes_of(rows["medoid"], names))
         if len(as_of) > self._complete:
             clusters = numbers(latest["cluster"])
             ids, first, sizes = np.unique(clusters, return_index=True, return_counts=True)
@@ -174,7 +189,13 @@ class Timeline:
             sketch = self._sketches.get(as_of[-1])
             is_known = sketch is not None and np.array_equal(sketch.clusters.size, sizes)
             cohesion = sketch.clusters.cohesion if sketch and is_known else np.full(len(ids), np.nan)
-            extra = np.full(len(ids), as_of[-1]), ids, sizes, cohesion, _codes(latest["medoid"], names)[first]
+            extra = (
+                np.full(len(ids), as_of[-1]),
+                ids,
+                sizes,
+                cohesion,
+                codes_of(latest["medoid"], names)[first],
+            )
             columns = [np.append(*pair) for pair in zip(columns, extra, strict=True)]
         order = np.lexsort((columns[1], columns[0]))
         closing, ids, sizes, cohesion, medoids = (column[order] for column in columns)
@@ -186,43 +207,59 @@ class Timeline:
             "medoid": medoids.astype(np.int32),
         }
 
-    def _some_events(self) -> pa.Table:
-        """If there are too many, those of whole clusters come first, and then the newest."""
-        events = self._tables.events
-        keys = [(name, "ascending") for name in ("as_of", "kind", "cluster", "previous_cluster", "stream")]
-        most = int(_EVENTS * self._share)
-        if len(events) > most:
-            is_of_cluster = numbers(pc.is_null(events["stream"]).cast(pa.int64()))
-            is_kept = np.zeros(len(events), bool)
-            is_kept[np.lexsort((numbers(events["as_of"]), is_of_cluster))[len(events) - most :]] = True
-            events = filtered(events, is_kept)
-        return events.sort_by(keys)
-
-    def _events(self, rows: pa.Table, names: pa.Array) -> dict[str, Any]:
-        kinds = _distinct(rows["kind"])
-        ends, dates = np.unique(numbers(rows["window_end"]), return_inverse=True)
-        columns = {
-            "window": np.searchsorted(self._windows["as_of"][self._charted], numbers(rows["as_of"])),
-            "date": dates,
-            "kind": _codes(rows["kind"], kinds),
-            "cluster": numbers(rows["cluster"]),
-            "previous": numbers(rows["previous_cluster"]),
-            "stream": _codes(rows["stream"], names),
-        }
-        return {name: values.astype(np.int32) for name, values in columns.items()} | {
-            "kinds": kinds.to_pylist(),
-            "dates": [self._clock.format(time) for time in ends.tolist()],
-        }
-
-    def _sketch(self, sketch: Sketch, places: Ints, index: dict[str, int]) -> dict[str, np.ndarray] | None:
+    def _sketch(self, sketch: Sketch, index: dict[str, int]) -> dict[str, Any] | None:
         if not all(name in index for name in sketch.streams):  # a run at work has replaced `latest` since
             return None
         return {
-            "streams": places[[index[name] for name in sketch.streams]].astype(np.int32),
+            "streams": np.array([index[name] for name in sketch.streams], np.int32),
             "positions": self._positions(sketch.times),
             "curves": sketch.curves,
             "correlations": sketch.correlations,
+            "isPairwise": sketch.is_pairwise,
         }
+
+    def _values(self, index: dict[str, int]) -> dict[str, Any] | None:
+        """The newest strips that fit, and where among their ticks each choice lies, or -1."""
+        windows, settings = self._windows, self._source.record.settings
+        room, last = strips.MOST_ON_A_PAGE * self._share, max(0, self._complete - 1)
+        streams = windows["streams"][last]
+        if streams <= MOST_STREAMS or streams * windows["ticks"][last] > room:
+            return None
+        segments = self._source.segments(self._group)
+        sizes = np.cumsum([strips.size_of(segment) for segment in reversed(segments)])
+        kept = list(map(strips.Strip.of, segments[np.count_nonzero(sizes > room) :]))
+        if not kept:
+            return None
+        times = np.concatenate([strip.times for strip in kept])
+        starts, ends = (windows[name][self._choices] for name in ("window_start", "window_end"))
+        is_covered = (times[0] <= starts) & (ends <= times[-1])
+        options, places = (
+            Options(**settings),
+            lru_cache(1)(lambda names: [index.get(name, -1) for name in names]),
+        )
+        return {
+            "first": np.where(is_covered, times.searchsorted(starts), -1).astype(np.int32),
+            "stop": times.searchsorted(ends, "right").astype(np.int32),
+            "positions": self._positions(times),
+            # A tick's weight is in proportion to e to the power of this.
+            "logWeights": options.fading
+            * (times - times[-1] if options.fades_by_time else np.arange(-len(times), 0)),
+            "strips": [
+                {
+                    "streams": np.array(places(strip.streams), np.int32),
+                    "centres": strip.centres,
+                    "high": (strip.deviations >> 8).astype(np.uint8),  # apart, they compress better
+                    "low": strip.deviations.astype(np.uint8),
+                }
+                for strip in kept
+            ],
+        }
+
+    def _transforms(self, names: pa.Array) -> dict[str, Any]:
+        rows = self._tables.transforms
+        kinds = distinct(rows["transform"]).sort()
+        codes = np.append(codes_of(rows["transform"], kinds), -1)[codes_of(names, distinct(rows["stream"]))]
+        return {"names": kinds.to_pylist(), "codes": codes.astype(np.int8)}
 
     def _positions(self, times: Ints) -> Floats:
         """On a chart's axis: tick numbers, or milliseconds."""
@@ -234,20 +271,11 @@ def _thinned(items: Ints, excess: float) -> Ints:
     return items[:: max(1, int(np.ceil(excess)))]
 
 
-def _distinct(*columns: pa.ChunkedArray) -> pa.Array:
-    return (
-        pa.chunked_array([c for column in columns for c in column.chunks], pa.string()).unique().drop_null()
-    )
-
-
-def _codes(column: pa.Array | pa.ChunkedArray, names: pa.Array) -> Ints:
-    return numbers(pc.index_in(column, names))
-
-
-def _hundredths(values: Floats) -> Ints:
-    return np.nan_to_num(np.rint(100 * values), nan=GAP).astype(np.int8)
-
-
-def _shortened(name: str) -> str:
-    half = _LONGEST_NAME // 2
-    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[-half:]}"
+def _labels(
+    labels: Mapping[str, str], names: list[str], is_kept: Flags, clusters: Ints
+) -> dict[str, Any] | None:
+    kinds = sorted({labels[name] for name in names if name in labels})
+    code_of = {kind: code for code, kind in enumerate(kinds)}
+    codes = np.array([code_of[labels[name]] if name in labels else -1 for name in names], np.int32)
+    agreements = np.array([agreement(row, codes) for row in clusters])
+    return {"names": kinds, "codes": codes[is_kept], "agreement": agreements} if kinds else None

@@ -6,7 +6,9 @@ import re
 import zlib
 
 import numpy as np
+import pandas as pd
 
+from beam_correl.cli.main import main
 from tests.reference import planted
 
 HOSTILE = (
@@ -42,3 +44,31 @@ def run(command, frame, folder, *options, horizon=120, segment=20):
     return command(
         "cluster", source, "--horizon", horizon, "--segment", segment, "--output", folder, *options
     )
+
+
+def eventful():
+    """Besides the split, an outage that passes, and one stream each that ends stuck, silent and on its own."""
+    frame = splitting(1210)
+    frame.iloc[700:706, frame.columns.get_loc("c1_00")] -= 40
+    frame.iloc[1100:, frame.columns.get_loc("c2_00")] = 1.0
+    frame.iloc[1160:, frame.columns.get_loc("c2_01")] = np.nan
+    frame.iloc[1160:, frame.columns.get_loc("c0_05")] = 3 * np.random.default_rng(5).standard_normal(50)
+    return frame
+
+
+def crowded(ticks=250):
+    """Too many streams for a sketch. One starts late, and another has a spike just where that one has a gap."""
+    frame = planted([70, 50, 30], ticks, loading=0.7) * np.geomspace(1e-3, 1e3, 150) + 1e4
+    frame.iloc[:100, frame.columns.get_loc("c0_33")] = np.nan
+    frame.iloc[90, frame.columns.get_loc("c0_34")] = 1e9
+    return frame.copy()
+
+
+def long_rows(frames):
+    return pd.concat(frames, names=["site"]).rename_axis(columns="stream").stack().rename("value")
+
+
+def clustered(frame, folder, *options, **lengths):
+    """`run`, for a fixture that outlasts a test."""
+    assert run(lambda *words: main(list(map(str, words))), frame, folder, *options, **lengths) in (0, None)
+    return folder

@@ -5,7 +5,9 @@ import subprocess
 import sys
 
 import pandas as pd
+import pytest
 
+from beam_correl import cluster
 from beam_correl.read.archive import Archive
 from beam_correl.report import files
 from tests.reference import planted
@@ -36,8 +38,32 @@ def test_no_page_outlives_its_results(command, tmp_path):
     assert (tmp_path / "out/report.html").exists()
     run(command, splitting(), tmp_path / "out", "--overwrite", "--no-report")
     assert not (tmp_path / "out/report.html").exists()
-    run(command, planted([3], 50), tmp_path / "short")
-    assert "no window" in command("report", tmp_path / "short", status=2)
+
+
+@pytest.mark.parametrize("ticks", [1, 50, 119])
+@pytest.mark.parametrize("transform", ["auto", "diff"])
+def test_a_short_run_says_how_many_ticks_it_lacks(command, tmp_path, ticks, transform):
+    frame, lacks = planted([3], 120), f"lacks {120 - ticks}."
+    assert lacks in " ".join(run(command, frame[:ticks], tmp_path / "out", "--transform", transform).split())
+    content = unpack(tmp_path / "out/report.html")
+    assert content["groups"] == [] and lacks in " ".join(content["notes"])
+    run(command, frame, tmp_path / "out", "--resume")
+    assert unpack(tmp_path / "out/report.html")["groups"][0]["totals"]["windows"] == 1
+
+
+def test_a_short_run_in_time_says_until_when_it_needs_data():
+    frame = planted([3], 200, start="2024-01-01 00:07")
+    assert "needs data up to 2024-01-01T02:00:00." in " ".join(
+        cluster(frame[:50], horizon="2h", segment="20min").notes
+    )
+    assert len(cluster(frame[:"2024-01-01 02:00"], horizon="2h", segment="20min").windows) == 1
+
+
+def test_an_empty_column_is_named(command, tmp_path):
+    run(command, planted([3, 3], 130).assign(unplugged=float("nan")), tmp_path / "out")
+    assert any(
+        "no values at all: unplugged" in note for note in unpack(tmp_path / "out/report.html")["notes"]
+    )
 
 
 def test_a_users_own_page_is_left_alone(command, tmp_path):

@@ -1,10 +1,17 @@
 // The page's data, as report/document.py packed it, and the questions that the sections ask of it.
 // The scripts are joined into one module, so each may use what the others declare.
 
-const ARRAYS = { int8: Int8Array, int32: Int32Array, float32: Float32Array, float64: Float64Array };
+const ARRAYS = {
+  int8: Int8Array,
+  uint8: Uint8Array,
+  int16: Int16Array,
+  int32: Int32Array,
+  float32: Float32Array,
+  float64: Float64Array,
+};
 const [OK, WEAK, CONSTANT, SPARSE, ABSENT] = [0, 1, 2, 3, 4];
+const ALERTS = ["", "detached", "stuck", "silent"];
 const GAP = -128;
-const STEPS_PER_SIGMA = 25;
 
 async function unpack(base64) {
   const text = atob(base64);
@@ -20,6 +27,23 @@ async function unpack(base64) {
 
 const range = (count) => Array.from({ length: count }, (_, i) => i);
 const fromHundredths = (value) => (value === GAP ? NaN : value / 100);
+const sumOf = (items, value) => items.reduce((sum, item) => sum + value(item), 0);
+
+/** The item of the lowest cost; the last among equals. */
+const leastBy = (items, cost) =>
+  items.reduce((best, item) => (cost(item) <= cost(best) ? item : best), items[0]);
+
+const eventsOf = (columns) =>
+  Array.from(columns.window, (window, i) => ({
+    window,
+    date: columns.dates[columns.date[i]],
+    onset: columns.dates[columns.onset[i]],
+    kind: columns.kinds[columns.kind[i]],
+    cluster: columns.cluster[i],
+    previous: columns.previous[i],
+    stream: columns.stream[i],
+    score: columns.score[i],
+  }));
 
 /** One group's results. A `window` indexes the charted windows, and a `choice` those that can be chosen. */
 class History {
@@ -32,21 +56,18 @@ class History {
       this.clustersIn[window[i]].push({ id: id[i], size: size[i], cohesion: cohesion[i], medoid: medoid[i] }),
     );
     for (const clusters of this.clustersIn) clusters.sort((a, b) => b.size - a.size || a.id - b.id);
-    const events = this.events;
-    this.eventList = Array.from(events.window, (window, i) => ({
-      window,
-      date: events.dates[events.date[i]],
-      kind: events.kinds[events.kind[i]],
-      cluster: events.cluster[i],
-      previous: events.previous[i],
-      stream: events.stream[i],
-    }));
+    [this.events, this.openAlerts] = [this.events, this.openAlerts].map(eventsOf);
   }
 
-  /** Every stream's cluster, strength, recent or status in a chosen window. */
+  /** Every stream's cluster, status, alert, strength, recent, correlation or lag in a chosen window. */
   row(column, choice) {
     const count = this.names.length;
     return this.members[column].subarray(choice * count, (choice + 1) * count);
+  }
+
+  streamsWith(column, value, choice) {
+    const row = this.row(column, choice);
+    return range(row.length).filter((stream) => row[stream] === value);
   }
 
   /** One stream's, over all the choices. */
@@ -63,45 +84,64 @@ class History {
     for (const cluster of clusters) {
       const rank = (stream) => (stream === cluster.medoid ? 1000 : strength[stream]);
       cluster.members.sort((a, b) => rank(b) - rank(a));
-      cluster.makeUp = this.makeUp(cluster.members);
     }
     return clusters;
   }
 
-  /** The commonest of the user's labels among some streams: "Utilities, 26 of 28". */
-  makeUp(streams) {
-    if (!this.labels) return "";
+  /** The commonest of the user's labels among some streams, and how many of them have it. */
+  commonestLabel(streams) {
     const counts = new Map();
-    for (const stream of streams) {
+    for (const stream of this.labels ? streams : []) {
       const code = this.labels.codes[stream];
       if (code >= 0) counts.set(code, (counts.get(code) ?? 0) + 1);
     }
     const [commonest] = [...counts].sort((a, b) => b[1] - a[1] || a[0] - b[0]);
-    return commonest
-      ? `${this.labels.names[commonest[0]]}, ${whole(commonest[1])} of ${whole(streams.length)}`
-      : "";
+    return commonest && { label: this.labels.names[commonest[0]], count: commonest[1] };
   }
 
-  /** The chosen window's curves and correlations, for the streams that have them; null if none were kept. */
-  sketchAt(choice) {
-    const sketch = this.sketches[choice];
-    if (!sketch) return null;
-    const rows = new Map(Array.from(sketch.streams, (stream, row) => [stream, row]));
-    const points = sketch.positions.length;
-    return {
-      positions: Array.from(sketch.positions),
-      size: rows.size,
-      has: (stream) => rows.has(stream),
-      curve: (stream) =>
-        Array.from(
-          sketch.curves.subarray(rows.get(stream) * points, (rows.get(stream) + 1) * points),
-          (value) => (value === GAP ? null : value / STEPS_PER_SIGMA),
-        ),
-      correlation(one, other) {
-        const [low, high] = [rows.get(one), rows.get(other)].sort((a, b) => a - b);
-        return low === high ? 1 : sketch.correlations[(high * (high - 1)) / 2 + low] / 100;
-      },
-    };
+  /** What to call a cluster about the time of a window: the label of most of its members, or else its medoid. */
+  titleOf(id, window) {
+    const find = (at) => this.clustersIn[at]?.find((cluster) => cluster.id === id);
+    for (let distance = 0; distance < this.clustersIn.length; distance++) {
+      const at = [window - distance, window + distance].find(find);
+      if (at === undefined) continue;
+      const members = this.labels ? this.streamsWith("cluster", id, this.choiceFrom(at)) : [];
+      const commonest = this.commonestLabel(members);
+      return 2 * commonest?.count > members.length
+        ? shortened(commonest.label, 40)
+        : `around ${this.brief(find(at).medoid, 30)}`;
+    }
+    return "";
+  }
+
+  /** A name in at most so many characters. Of a long one, the words that tell it from the others are kept. */
+  brief(stream, most = isNarrow() ? 32 : 56) {
+    const name = this.shortNames?.[stream] ?? this.names[stream];
+    if (name.length <= most) return name;
+    const wordsOf = (text) => [...new Set(text.replace(/\w+="/g, " ").match(/[^{}",;|/\s]+/g))];
+    if (!this.uses) {
+      this.uses = new Map();
+      for (const word of this.names.flatMap(wordsOf)) this.uses.set(word, (this.uses.get(word) ?? 0) + 1);
+    }
+    const words = wordsOf(name).filter((word) => this.uses.get(word) < this.names.length);
+    if (!words.length) return shortened(name, most);
+    const [first, ...rest] = words;
+    rest.sort((a, b) => this.uses.get(a) - this.uses.get(b) || a.length - b.length);
+    const second = rest.length ? shortened(rest[0], Math.max(most >> 1, most - first.length - 1)) : "";
+    const kept = [shortened(first, most - second.length - 1), second];
+    for (const word of rest.slice(1)) if ([...kept, word].join(" ").length <= most) kept.push(word);
+    return kept.join(" ").trim();
+  }
+
+  /** Engines do not record it, but the options may tell. */
+  transformOf(stream) {
+    const { "--transform": usual, "--transform-for": others } = state.report.options;
+    const given = usual === "auto" || others ? undefined : usual;
+    return this.transforms.names[this.transforms.codes[stream]] ?? given;
+  }
+
+  endOf(choice) {
+    return this.windows.end[this.choices[choice]];
   }
 
   positionOf(choice) {
@@ -109,9 +149,11 @@ class History {
   }
 
   choiceNear(position) {
-    const distance = (choice) => Math.abs(this.positionOf(choice) - position);
-    return range(this.choices.length).reduce((best, choice) =>
-      distance(choice) <= distance(best) ? choice : best,
-    );
+    return leastBy(range(this.choices.length), (choice) => Math.abs(this.positionOf(choice) - position));
+  }
+
+  /** The window itself if it can be chosen, or else the next that can. */
+  choiceFrom(window) {
+    return this.choices.findIndex((one) => one >= window);
   }
 }

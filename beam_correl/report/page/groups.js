@@ -1,54 +1,78 @@
-// What are the groups now? A card for each cluster of the chosen window.
+// What are the clusters? A card for each one of the chosen window.
 
-const CURVES = {
-  none: "standardised values",
-  auto: "standardised values or rates, or its path without the trend if it drifts",
-  rate: "standardised rates",
-  diff: "path over the window, standardised and with its trend removed",
-};
-CURVES["log-return"] = CURVES.diff;
+const MOST_CURVES = 15; // on a card whose window has no sketch
 
-function showGroups(count = isNarrow() ? 6 : 9) {
-  const { history, choice, clusters, report } = state;
-  const sketch = history.sketchAt(choice);
-  const end = readable(history.windows.end[history.choices[choice]]);
+const cardOf = (id) => byId("cards").querySelector(`[data-cluster="${id}"]`);
+
+function showGroups() {
+  const { history, choice, clusters, pairs } = state;
+  const end = readable(history.endOf(choice));
+  const hasCurves = clusters.some((cluster) => pairs.has(cluster.medoid));
   fill(
     "groups-title",
-    choice === history.lastChoice ? "What are the groups now?" : `What were the groups at ${end}?`,
+    choice === history.lastChoice ? "What are the clusters now?" : `What were the clusters at ${end}?`,
   );
   fill(
     "groups-help",
-    "Streams in a cluster rise and fall together. The ",
-    element("b", {}, "medoid"),
-    " is its most typical member. ",
-    element("b", {}, "Cohesion"),
-    " is the mean correlation between members: 1 is lockstep, 0 is unrelated. A ",
-    element("b", {}, "weak"),
-    " member is no closer than chance. ",
-    sketch &&
-      `Each line is a member's ${CURVES[report.options["--transform"]]}; the dark one is the medoid's.`,
+    ["Streams in a cluster rise and fall together. The ", bold("medoid"), " is its most typical member. "],
+    [bold("Cohesion"), " is the mean correlation between members: 1 is lockstep, 0 is unrelated. "],
+    ["A ", bold("weak"), " member is no closer than chance. "],
+    hasCurves && `${curveWords(clusters[0].medoid)} The strong line is the medoid's. `,
+    pairs.lags && "Curves are drawn as they happened, and correlations are of the streams moved into step.",
   );
-  const notice = groupsNotice(sketch);
+  const notice = groupsNotice(hasCurves);
   fill("groups-notice", notice);
   byId("groups-notice").hidden = !notice;
+  fill("groups-saving", tableButton(`Members at ${end}`, memberRows));
 
   for (const chart of byId("cards").querySelectorAll(".curves")) Plotly.purge(chart);
-  const cards = clusters.slice(0, count).map((cluster) => clusterCard(cluster, sketch));
+  const cards = shortList("cards", clusters, isNarrow() ? 4 : 6, clusterCard, "cards");
   fill("cards", cards);
-  cards.forEach((card, i) => {
-    const chart = card.querySelector(".curves");
-    if (chart) drawCurves(chart, clusters[i], sketch);
-  });
-  Object.assign(byId("more-cards"), {
-    hidden: count >= clusters.length,
-    textContent: `Show more (${counted(clusters.length - count, "smaller cluster")})`,
-    onclick: () => showGroups(count + 30),
-  });
+  drawCards();
+  cards.onclick = drawCards; // a click may have brought more
 }
 
-function groupsNotice(sketch) {
-  const statuses = state.history.row("status", state.choice);
-  const count = (status) => statuses.filter((one) => one === status).length;
+function curveWords(stream) {
+  const transform = state.history.transformOf(stream);
+  return ["diff", "log-return"].includes(transform)
+    ? "A line is a stream's path over the window, standardised and without its trend."
+    : `A line is a stream's ${SERIES[transform] ?? "values"}, standardised.`;
+}
+
+function memberRows() {
+  const { history, choice, pairs } = state;
+  const row = (stream) => {
+    const [cluster, status, alert, ...figures] = [
+      "cluster",
+      "status",
+      "alert",
+      "correlation",
+      "strength",
+      "recent",
+    ].map((column) => history.row(column, choice)[stream]);
+    return [
+      ...[
+        history.endOf(choice),
+        history.names[stream],
+        cluster < 0 ? null : cluster,
+        history.names[pairs.medoidOf(stream)],
+      ],
+      ...figures.map(fromHundredths),
+      ...[
+        ["ok", "weak", "constant", "sparse", "absent"][status],
+        ALERTS[alert],
+        cluster < 0 ? null : pairs.lags?.[stream],
+      ],
+      ...[history.transformOf(stream), history.labels?.names[history.labels.codes[stream]]],
+    ];
+  };
+  const headings =
+    "window_end stream cluster medoid correlation strength recent status alert lag transform label";
+  return [headings.split(" "), ...range(history.names.length).map(row)];
+}
+
+function groupsNotice(hasCurves) {
+  const count = (status) => state.history.streamsWith("status", status, state.choice).length;
   if (!state.clusters.length)
     return "This window has no clusters: every stream is constant or has too few values.";
   if (count(WEAK) > count(OK)) {
@@ -57,78 +81,114 @@ function groupsNotice(sketch) {
       "See “Can I trust it?” below."
     );
   }
-  return sketch ? "" : "No curves were kept for this window: a local run keeps them, beside its checkpoint.";
+  return hasCurves
+    ? ""
+    : "No curves were kept for this window. “Can I trust it?”, below, says what the page leaves out.";
 }
 
-function clusterCard(cluster, sketch) {
-  const { history, choice } = state;
-  const [status, strength] = [history.row("status", choice), history.row("strength", choice)];
-  const drawn = sketch ? cluster.members.filter(sketch.has).length : 0;
+const drawnMembers = ({ members }) =>
+  state.pairs.sketch
+    ? members.filter((stream) => state.pairs.sketchRows.has(stream))
+    : members.filter((stream) => state.pairs.has(stream)).slice(0, MOST_CURVES);
+
+function clusterCard(cluster) {
+  const { history, choice, pairs } = state;
+  const { id, members } = cluster;
+  const [status, alert] = [history.row("status", choice), history.row("alert", choice)];
   const figure = (name, value) => element("div", {}, element("dt", {}, name), element("dd", {}, value));
   const member = (stream) => {
-    const button = streamButton(stream, status[stream] === WEAK ? "chip weak" : "chip");
-    button.title = `Strength ${decimal(fromHundredths(strength[stream]))}`;
-    return button;
+    const chip = streamButton(
+      stream,
+      `chip ${alert[stream] ? "alert" : status[stream] === WEAK ? "weak" : ""}`,
+    );
+    const lag = pairs.lagOf(stream);
+    const remarks = [ALERTS[alert[stream]], lag && `${lag < 0 ? "−" : "+"}${Math.abs(lag)}`].filter(Boolean);
+    if (remarks.length) chip.append(span("help", ` ${remarks.join(" ")}`));
+    return chip;
   };
-  const weak = cluster.members.filter((stream) => status[stream] === WEAK).length;
+  const [drawn, weak] = [
+    drawnMembers(cluster).length,
+    members.filter((stream) => status[stream] === WEAK).length,
+  ];
   const remarks = [
-    sketch &&
-      drawn < cluster.size &&
-      `${drawn ? whole(drawn) : "None"} of ${whole(cluster.size)} curves drawn.`,
+    drawn && drawn < cluster.size && `${whole(drawn)} of ${whole(cluster.size)} curves drawn.`,
     weak && `${whole(weak)} weak (dashed, listed last).`,
   ].filter(Boolean);
+  const chart =
+    drawn && element("div", { className: "curves", role: "img", ariaLabel: `Curves of cluster ${id}` });
+  const listed = [...members].sort((a, b) => !alert[a] - !alert[b] || status[a] - status[b]);
+  const commonest = history.commonestLabel(members);
   const card = element(
     "article",
     { className: "panel card" },
-    element("h3", {}, clusterName(cluster.id, "Cluster")),
-    cluster.makeUp && element("p", { className: "make-up" }, cluster.makeUp),
+    element(
+      "div",
+      { className: "heading" },
+      element("h3", {}, "Cluster ", badge(id)),
+      chart && span("saving", pictureButton(chart, `Cluster ${id} at ${readable(history.endOf(choice))}`)),
+    ),
+    commonest &&
+      element(
+        "p",
+        { className: "make-up" },
+        `${shortened(commonest.label, 80)}, ${whole(commonest.count)} of ${whole(members.length)}`,
+      ),
     element(
       "dl",
       { className: "figures" },
       figure("Streams", whole(cluster.size)),
       figure("Cohesion", decimal(cluster.cohesion)),
-      figure("Medoid", history.names[cluster.medoid]),
+      figure("Medoid", history.brief(cluster.medoid)),
     ),
-    drawn &&
-      element("div", { className: "curves", role: "img", ariaLabel: `Curves of cluster ${cluster.id}` }),
-    shortList(cluster.members, 10, member),
+    chart,
+    pairs.lags && leaderWords(members.filter((stream) => status[stream] === OK)),
+    shortList(`members ${id}`, listed, isNarrow() ? 6 : 10, member),
     remarks.length && help(remarks.join(" ")),
   );
-  card.style.borderTopColor = colourOf(cluster.id);
+  card.dataset.cluster = id;
+  card.style.borderTopColor = colourOf(id);
   return card;
 }
 
-function drawCurves(chart, cluster, sketch) {
-  const x = sketch.positions.map(onAxis);
-  const others = cluster.members.filter((stream) => sketch.has(stream) && stream !== cluster.medoid);
-  // With --absolute a member may be its medoid's mirror image, and is then drawn upside down.
-  const curve = (stream) => {
-    const isMirror = state.report.options["--absolute"] && sketch.correlation(stream, cluster.medoid) < 0;
-    return sketch.curve(stream).map((value) => (isMirror && value ? -value : value));
-  };
-  const lines = (streams, line, opacity) => ({
-    x: streams.flatMap(() => [...x, null]),
-    y: streams.flatMap((stream) => [...curve(stream), null]),
-    text: streams.flatMap((stream) => Array(x.length + 1).fill(plain(state.history.names[stream]))),
-    mode: x.length > 1 ? "lines" : "markers",
-    hoverinfo: "text",
-    line,
-    opacity,
-  });
-  draw(
-    chart,
-    [
-      lines(others, { color: colourOf(cluster.id), width: 1 }, others.length > 12 ? 0.6 : 0.9),
-      lines([cluster.medoid], { color: INK, width: 1.6 }, 1),
-    ],
-    {
-      height: 172,
-      margin: { l: 30, r: 8, t: 4, b: 43 },
-      xaxis: timeAxis({
-        nticks: Math.max(4, Math.floor(chart.clientWidth / 70)),
-        tickformatstops: [{ dtickrange: ["M1", "M11"], value: "%b\n%Y" }], // narrower than the default
-      }),
-      yaxis: axis({ nticks: 5, ticksuffix: "σ" }),
-    },
+/** `members` are those that are not weak, as a weak one's lag is chance. */
+function leaderWords(members) {
+  const { history, pairs } = state;
+  const [first, last] = [1, -1].map((side) =>
+    leastBy([...members].reverse(), (one) => side * pairs.lagOf(one)),
   );
+  if (first === undefined) return null;
+  const ahead = pairs.lagOf(last) - pairs.lagOf(first);
+  const peers = members.filter((stream) => pairs.lagOf(stream) === pairs.lagOf(first)).length - 1;
+  const words = [
+    [bold(history.brief(first)), peers ? ` and ${whole(peers)} more lead` : " leads"],
+    `, ${counted(ahead, "tick")} ahead of the last. Each number is the ticks by which a stream follows the medoid.`,
+  ];
+  return element("p", { className: "leader" }, ahead ? words : "The members are in step.");
+}
+
+/** A chart needs its width, so it is drawn once its card is on the page. */
+function drawCards() {
+  const { clusters, pairs, report } = state;
+  for (const chart of byId("cards").querySelectorAll(".curves:empty")) {
+    const cluster = clusters.find(({ id }) => id === Number(chart.parentNode.dataset.cluster));
+    // With --absolute a member may be its medoid's mirror image, and is then drawn upside down.
+    const curve = (stream) => {
+      const { x, y } = pairs.sketch ? pairs.sketchedCurve(stream) : pairs.curve(stream);
+      const isMirror = report.options["--absolute"] && pairs.correlation(stream, cluster.medoid) < 0;
+      return { stream, x, y: isMirror ? y.map((value) => -value) : y };
+    };
+    const curves = drawnMembers(cluster).map(curve);
+    const [others, medoid] = [false, true].map((is) =>
+      curves.filter(({ stream }) => (stream === cluster.medoid) === is),
+    );
+    const styled = [
+      {
+        curves: others,
+        line: { color: colourOf(cluster.id), width: 1 },
+        opacity: others.length > 12 ? 0.6 : 0.9,
+      },
+      { curves: medoid, line: { color: tone("ink"), width: 1.6 } },
+    ];
+    drawCurves(chart, styled, 172);
+  }
 }

@@ -1,61 +1,115 @@
 // Load the data, and redraw whatever a choice affects.
 
-function chooseGroup(index) {
-  const history = new History(state.report.groups[index]);
-  Object.assign(state, { history, colours: chooseColours(history), stream: -1 });
-  byId("window").max = history.lastChoice;
-  byId("search").value = "";
-  byId("stream-events").checked = history.eventList.every((event) => event.stream >= 0);
-  showSummary();
-  showThinning();
-  showTimeline();
-  chooseWindow(history.lastChoice);
-  showMatches();
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+const isDark = () => (chosen.theme ? chosen.theme === "dark" : prefersDark.matches);
+const drawnFor = new Map();
+
+/** Does some work unless it was last done for the same things. */
+function whenChanged(things, work) {
+  const key = JSON.stringify(things);
+  if (drawnFor.get(work) !== key) work();
+  drawnFor.set(work, key);
 }
 
-function chooseWindow(choice) {
-  const { history } = state;
-  Object.assign(state, { choice, clusters: history.clustersAt(choice) });
-  const [window, isLatest] = [history.choices[choice], choice === history.lastChoice];
-  const span = `${readable(history.windows.start[window]).replace(" UTC", "")} to ${readable(history.windows.end[window])}`;
+/** Brings the page into line with what is chosen. */
+function show() {
+  document.documentElement.dataset.theme = isDark() ? "dark" : "light";
+  byId("theme").ariaPressed = String(isDark());
+  const { groups } = state.report;
+  if (!groups.length) return;
+  const group = Math.max(
+    0,
+    groups.findIndex(({ name }) => name === chosen.group),
+  );
+  byId("group").selectedIndex = group;
+  whenChanged([group], openGroup);
+  state.choice = choiceAt(chosen.window);
+  [state.stream, state.partner] = [chosen.stream, chosen.with].map((name) =>
+    name ? state.history.names.indexOf(name) : -1,
+  );
+  whenChanged([group, state.choice], openWindow);
+
+  const look = [group, isDark(), byId("changes").clientWidth];
+  whenChanged([...look, chosen.kind, chosen.order, chosen.involving], showChanges);
+  whenChanged(look, showTimeline);
+  whenChanged([...look, state.choice], markTimeline);
+  whenChanged([...look, state.choice], showGroups);
+  whenChanged([group, state.choice, byId("search").value], showMatches);
+  whenChanged([group, byId("partner").value], showPartners);
+  for (const section of [showStructure, showStream]) {
+    whenChanged([...look, state.choice, state.stream, state.partner], section);
+  }
+}
+
+function openGroup() {
+  const history = state.report.groups[byId("group").selectedIndex];
+  Object.assign(state, { history, colours: chooseColours(history) });
+  byId("window").max = history.lastChoice;
+  showSummary();
+  showNow();
+  showThinning();
+}
+
+function openWindow() {
+  const { history, choice } = state;
+  state.clusters = history.clustersAt(choice);
+  state.pairs = new Pairs(history, choice, state.clusters);
+  const [text, isLatest] = [spanOf(history.choices[choice]), choice === history.lastChoice];
   const title = "The newest segment is incomplete, so this answer may still change.";
   fill(
     "window-name",
-    element("b", {}, span),
+    bold(text),
     isLatest && history.isProvisional && element("span", { className: "tag", title }, "provisional"),
   );
-  Object.assign(byId("window"), { value: choice, ariaValueText: span });
-  byId("earlier").disabled = choice === 0;
-  byId("later").disabled = byId("latest").disabled = isLatest;
-  showGroups();
-  markTimeline();
-  showEvents();
-  showStructure();
-  showStream();
+  Object.assign(byId("window"), { value: choice, ariaValueText: text });
+  // A button that was truly disabled would drop the focus.
+  byId("earlier").ariaDisabled = String(choice === 0);
+  byId("later").ariaDisabled = byId("latest").ariaDisabled = String(isLatest);
   showLeftOut();
 }
 
-function chooseStream(stream) {
-  state.stream = stream;
-  showStream();
+/** Only streams that are closer to others than chance would bring them count as moving together. */
+function headline() {
+  const { history } = state;
+  const status = history.row("status", history.lastChoice);
+  const clusters = history.clustersAt(history.lastChoice);
+  const firm = clusters
+    .map(({ members }) => members.filter((stream) => status[stream] === OK).length)
+    .filter((count) => count > 1);
+  const [together, all] = [sumOf(firm, (count) => count), sumOf(clusters, ({ members }) => members.length)];
+  if (!all) return bold("every stream is constant or has too few values");
+  if (!together)
+    return [bold("no streams move together"), ` more than chance would explain, among ${whole(all)}`];
+  const some =
+    together === all ? whole(all) : `${2 * together < all ? "only " : ""}${whole(together)} of ${whole(all)}`;
+  const isSample = history.names.length < history.totals.streams;
+  return bold(
+    `${some} ${isSample ? "listed " : ""}streams move together, in ${counted(firm.length, "cluster")}`,
+  );
 }
 
 function showSummary() {
-  const { windows, totals, clustersIn, isProvisional } = state.history;
-  const latest = clustersIn.at(-1);
-  const streams = latest.reduce((sum, cluster) => sum + cluster.size, 0);
+  const { history, report } = state;
+  const { windows, totals, names } = history;
+  const series = [...new Set(names.map((_, stream) => SERIES[history.transformOf(stream)]))].filter(Boolean);
+  const labelled = history.labels?.codes.filter((code) => code >= 0).length ?? 0;
   fill(
     "summary",
-    "In the latest window, ",
-    element(
-      "b",
-      {},
-      `${counted(streams, "stream")} ${streams === 1 ? "forms" : "form"} ${counted(latest.length, "cluster")}`,
+    ["In the latest window", history.name && ` of ${shortened(history.name, 60)}`, ", ", headline(), ". "],
+    span(
+      "help",
+      `The history covers ${counted(totals.windows, "window")}, `,
+      `from ${readable(windows.start[0]).replace(" UTC", "")} to ${readable(windows.end.at(-1))}.`,
+      series.length && ` What is correlated is the streams' ${series.join(" or ")}.`,
+      report.labelsNote && ` ${whole(labelled)} of ${counted(names.length, "stream")} have a label.`,
     ),
-    `. The history covers ${counted(totals.windows, "window")}, `,
-    `from ${readable(windows.start[0]).replace(" UTC", "")} to ${readable(windows.end.at(-1))}.`,
-    isProvisional && " The latest is provisional, as its newest segment is incomplete.",
   );
+}
+
+function showNoWindow() {
+  const why = state.report.notes?.find((note) => note.includes("not fill one horizon"));
+  fill("summary", bold("There is no window yet. "), why ?? "The data does not fill one horizon.");
+  for (const node of document.querySelectorAll(".of-windows")) node.hidden = true;
 }
 
 /** At most one redraw a frame, however fast the events come. */
@@ -68,36 +122,62 @@ function oncePerFrame(work) {
 }
 
 function listen() {
-  byId("group").onchange = () => chooseGroup(byId("group").selectedIndex);
+  const redraw = () => steadily(show);
+  byId("theme").onclick = () => choose({ theme: isDark() ? "light" : "dark" });
+  byId("group").onchange = () => choose({ group: state.report.groups[byId("group").selectedIndex].name });
   byId("window").oninput = oncePerFrame(() => chooseWindow(byId("window").valueAsNumber));
   byId("earlier").onclick = () => chooseWindow(state.choice - 1);
   byId("later").onclick = () => chooseWindow(state.choice + 1);
   byId("latest").onclick = () => chooseWindow(state.history.lastChoice);
-  byId("stream-events").onchange = showEvents;
-  byId("search").oninput = showMatches;
-  // In a notebook's frame, following "#section" would load the notebook itself.
+  for (const id of ["kind", "order"]) byId(id).onchange = () => choose({ [id]: byId(id).value });
+  byId("involving").oninput = () => choose({ involving: byId("involving").value });
+  byId("search").oninput = () => choose({ stream: soleMatch(byId("search").value), with: "" });
+  byId("partner").oninput = () => choose({ with: soleMatch(byId("partner").value) });
+  for (const [input, list] of [
+    ["search", "matches"],
+    ["partner", "partners"],
+  ]) {
+    byId(input).onkeydown = ({ key }) => key === "Enter" && byId(list).querySelector("button")?.click();
+  }
+  // Following "#section" would replace the address or, in a notebook's frame, load the notebook itself.
   for (const link of document.querySelectorAll("nav a")) {
     link.onclick = (event) => {
       event.preventDefault();
-      document.querySelector(link.getAttribute("href")).scrollIntoView();
+      const section = document.querySelector(link.getAttribute("href"));
+      reveal(section, section.id === "stream" ? byId("search") : section.querySelector("h2"));
     };
   }
-  let width = innerWidth;
-  onresize = oncePerFrame(() => {
-    if (innerWidth === width) return;
-    width = innerWidth;
-    showTimeline();
-    chooseWindow(state.choice);
-  });
+  for (const type of ["pointerdown", "focusin"])
+    addEventListener(type, ({ target }) => (state.touched = target), true);
+  addEventListener("scroll", hideTip);
+  addEventListener("pointerdown", hideTip);
+  onhashchange = () => {
+    readAddress();
+    redraw();
+  };
+  onresize = oncePerFrame(redraw);
+  prefersDark.onchange = redraw;
+  const clearBar = () =>
+    (document.documentElement.style.scrollPaddingTop = `${byId("bar").offsetHeight + 12}px`);
+  new ResizeObserver(clearBar).observe(byId("bar"));
+  clearBar();
 }
 
 state.report = await unpack(byId("data").textContent);
+state.report.groups = state.report.groups.map((group) => new History(group));
 fill(
   "group",
-  state.report.groups.map((group) => element("option", {}, group.name)),
+  state.report.groups.map((group) => element("option", {}, shortened(group.name ?? "", 60))),
 );
-byId("group-choice").hidden = state.report.groups[0].name === null;
+byId("group").hidden = typeof state.report.groups[0]?.name !== "string";
+if (!state.report.groups.length) showNoWindow();
+readAddress();
 showRun();
-chooseGroup(0);
+show();
 listen();
+// A link that names a stream or a window opens there. After a reload, the browser itself returns to its place.
+if (performance.getEntriesByType("navigation")[0]?.type === "navigate" && state.history) {
+  if (state.stream >= 0) byId("stream-panel").scrollIntoView();
+  else if (chosen.window) byId("groups").scrollIntoView();
+}
 document.body.dataset.ready = "yes";

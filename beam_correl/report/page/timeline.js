@@ -2,33 +2,65 @@
 
 const MOST_BANDS = 40; // in one window; smaller clusters share the band OTHERS
 const OTHERS = -1;
-const TIMELINE_MARGIN = { l: 40, r: 12 };
 
 function showTimeline() {
   const { history } = state;
-  const { position } = history.windows;
-  const step = (position.at(-1) - position[0]) / (position.length - 1) || 1000;
-  const span = [position[0] - step / 2, position.at(-1) + step / 2];
-  drawBands(layOutBands(history), span, step);
-  drawTrends(span);
+  const { extent, step } = extentOf(history.windows.position);
+  drawBands(layOutBands(history), extent, step);
+  drawTrends(extent);
   const isThinned = history.choices.length < history.totals.windows + history.isProvisional;
   fill("timeline-thinning", isThinned && `${counted(history.choices.length, "window")} can be chosen.`);
+  fill(
+    "history-saving",
+    pictureButton(byId("bands"), "Clusters over time", "Bands PNG"),
+    pictureButton(byId("trends"), "Trends over time", "Trends PNG"),
+    tableButton("Clusters over time", clusterRows),
+  );
+}
+
+function clusterRows() {
+  const { clustersIn, windows, names } = state.history;
+  const rows = clustersIn.flatMap((clusters, window) =>
+    clusters.map(({ id, size, medoid, cohesion }) => [
+      windows.end[window],
+      id,
+      size,
+      names[medoid],
+      cohesion,
+    ]),
+  );
+  return [["window_end", "cluster", "size", "medoid", "cohesion"], ...rows];
 }
 
 function markTimeline() {
   for (const id of ["bands", "trends"]) Plotly.relayout(byId(id), { shapes: [chosenLine()] });
 }
 
+function windowNear(position) {
+  const all = state.history.windows.position;
+  return leastBy(range(all.length), (window) => Math.abs(all[window] - position));
+}
+
+/** The last line of a tip: its window, and the one that a click would choose if that is another. */
+function whenTip(window, position) {
+  const { history } = state;
+  const choice = history.choiceNear(position);
+  const other = history.choices[choice] !== window && ` A click chooses ${readable(history.endOf(choice))}.`;
+  return help(`Window to ${readable(history.windows.end[window])}.`, other);
+}
+
+const chooseWindowNear = ({ x }) => chooseWindow(state.history.choiceNear(x));
+
 /** Each cluster's place in every window, stacked so that relatives lie side by side. */
 function layOutBands(history) {
   const [parents, heirs, bands, order] = [new Map(), new Map(), new Map(), []];
-  for (const { kind, cluster, previous } of history.eventList) {
+  for (const { kind, cluster, previous } of history.events) {
     if (kind === "split") parents.set(cluster, previous);
     if (kind === "merged") heirs.set(previous, cluster);
   }
   const stacks = history.clustersIn.map((clusters) => {
     const stack = clusters.slice(0, MOST_BANDS);
-    const size = clusters.slice(MOST_BANDS).reduce((sum, cluster) => sum + cluster.size, 0);
+    const size = sumOf(clusters.slice(MOST_BANDS), (cluster) => cluster.size);
     return size ? [...stack, { id: OTHERS, size }] : stack;
   });
   for (const { id } of stacks.flat()) {
@@ -38,7 +70,7 @@ function layOutBands(history) {
     order.splice(relative === undefined ? order.length : order.indexOf(relative) + 1, 0, id);
   }
   const rank = new Map(order.map((id, i) => [id, id === OTHERS ? Infinity : i]));
-  const most = Math.max(1, ...stacks.map((stack) => stack.reduce((sum, cluster) => sum + cluster.size, 0)));
+  const most = Math.max(1, ...stacks.map((stack) => sumOf(stack, (cluster) => cluster.size)));
   const deepest = Math.max(...stacks.map((stack) => stack.length));
   const gap = most * Math.min(0.02, 0.25 / deepest);
   let height = 1;
@@ -61,7 +93,7 @@ function outlines(band, step) {
   const { position } = state.history.windows;
   const reach = (window, side) => {
     const distance = Math.abs(position[window + side] - position[window]);
-    return position[window] + side * (Number.isNaN(distance) ? step / 2 : distance / 5);
+    return position[window] + side * (Number.isNaN(distance) ? step / 2 : 0.4 * distance);
   };
   const joint = (place, side, relative) => {
     const [window, middle] = [place.window + side, (place.top + place.bottom) / 2];
@@ -81,8 +113,8 @@ function outlines(band, step) {
   return result;
 }
 
-function drawBands({ bands, height, deepest }, span, step) {
-  const { windows, names } = state.history;
+function drawBands({ bands, height, deepest }, extent, step) {
+  const { windows } = state.history;
   const shapes = new Map(); // one trace for each colour
   for (const band of bands) {
     const colour = colourOf(band.id);
@@ -98,54 +130,46 @@ function drawBands({ bands, height, deepest }, span, step) {
     mode: "none",
     fill: "toself",
     fillcolor: colour,
-    hoverinfo: "skip",
   }));
-  const places = bands.flatMap((band) => [...band.places.values()]);
-  const describe = ({ id, size, medoid, window }) =>
-    (id === OTHERS ? "<b>Smaller clusters</b>" : `<b>Cluster ${id}</b>, around ${plain(names[medoid])}`) +
-    `<br>${counted(size, "stream")} at ${readable(windows.end[window])}`;
   const middles = (some) => ({
     x: some.map((place) => onAxis(windows.position[place.window])),
     y: some.map((place) => (place.top + place.bottom) / 2),
   });
-  const customdata = places.map((place) => windows.position[place.window]);
-  traces.push({
-    ...middles(places),
-    customdata,
-    text: places.map(describe),
-    mode: "none",
-    hoverinfo: "text",
-  });
-
   const pixels = {
     height: Math.max(isNarrow() ? 300 : 380, 13 * deepest),
     width: byId("bands").clientWidth - 50,
   };
   const labelled = bands.flatMap((band) =>
-    labelPlace(band, height / pixels.height, (span[1] - span[0]) / pixels.width),
+    labelPlace(band, height / pixels.height, (extent[1] - extent[0]) / pixels.width),
   );
   const text = labelled.map((place) => (place.id === OTHERS ? "others" : String(place.id)));
   traces.push({
     ...middles(labelled),
     text,
     mode: "text",
-    textfont: { color: INK, size: 11 },
-    hoverinfo: "skip",
+    textfont: { color: ON_COLOUR, size: 11 },
   });
   draw(byId("bands"), traces, {
     height: pixels.height + 49,
-    margin: { ...TIMELINE_MARGIN, t: 6, b: 43 },
-    xaxis: timeAxis({ range: span.map(onAxis) }),
+    margin: { ...TIME_MARGIN, t: 6, b: 43 },
+    xaxis: timeAxis({ range: extent.map(onAxis) }),
     yaxis: axis({
       range: [height, 0],
       showgrid: false,
       showticklabels: false,
       title: { text: "Streams", standoff: 4 },
     }),
-    hovermode: "closest",
-    hoverdistance: -1,
   });
-  chooseOnClick(byId("bands"));
+  const describe = ({ x, y }) => {
+    const window = windowNear(x);
+    const place = bands
+      .map((band) => band.places.get(window))
+      .find((one) => one?.top <= y && y <= one.bottom);
+    const name =
+      place && (place.id === OTHERS ? "Smaller clusters" : clusterName(place.id, window, "Cluster"));
+    return [place && paragraph(bold(name), `: ${counted(place.size, "stream")}`), whenTip(window, x)];
+  };
+  onPointer(byId("bands"), extent, [height, 0], describe, chooseWindowNear);
 }
 
 /** Where a band has most room for its number, as a list of one; or nowhere. */
@@ -176,20 +200,18 @@ function labelPlace(band, streamsPerPixel, timePerPixel) {
 
 function meanCohesion(clusters) {
   const known = clusters.filter((cluster) => !Number.isNaN(cluster.cohesion));
-  const total = (value) => known.reduce((sum, cluster) => sum + value(cluster), 0);
-  return total((cluster) => cluster.size * cluster.cohesion) / total((cluster) => cluster.size);
+  return sumOf(known, (one) => one.size * one.cohesion) / sumOf(known, (one) => one.size);
 }
 
-function drawTrends(span) {
+function drawTrends(extent) {
   const { windows, clustersIn, labels, choices } = state.history;
   const line = (name, values, style, at = range(values.length)) => ({
     name,
     x: at.map((window) => onAxis(windows.position[window])),
     y: Array.from(values),
-    customdata: at.map((window) => windows.position[window]),
+    meta: { at },
     mode: values.length > 20 ? "lines" : "lines+markers",
-    line: { color: INK, width: 1.5, ...style },
-    hovertemplate: `${name}: %{y:.3~r}<extra></extra>`,
+    line: { color: tone("ink"), width: 1.5, ...style },
   });
   const wholeStep = Math.ceil(Math.max(1, ...windows.k) / 4);
   const panels = [
@@ -198,19 +220,18 @@ function drawTrends(span) {
       "Cohesion, and mean of all pairs (dotted)",
       [
         line("Cohesion", clustersIn.map(meanCohesion)),
-        line("All pairs", windows.meanCorrelation, { color: MUTED, dash: "dot" }),
+        line("All pairs", windows.meanCorrelation, { color: tone("muted"), dash: "dot" }),
       ],
     ],
-    labels && [
+    labels?.agreement.some(Number.isFinite) && [
       "Agreement with your labels (0 is chance)",
       [line("Adjusted Rand index", labels.agreement, {}, Array.from(choices))],
     ],
   ].filter(Boolean);
   const layout = {
     height: 125 * panels.length + 40,
-    margin: { ...TIMELINE_MARGIN, t: 4, b: 43 },
-    xaxis: timeAxis({ range: span.map(onAxis), anchor: `y${panels.length}` }),
-    hovermode: "x unified",
+    margin: { ...TIME_MARGIN, t: 4, b: 43 },
+    xaxis: timeAxis({ range: extent.map(onAxis), anchor: `y${panels.length}` }),
     annotations: [],
   };
   const traces = panels.flatMap(([text, lines, settings], i) => {
@@ -218,9 +239,20 @@ function drawTrends(span) {
     const top = bottom + 0.72 / panels.length;
     layout[`yaxis${suffix}`] = axis({ domain: [bottom, top], rangemode: "tozero", nticks: 5, ...settings });
     const place = { xref: "paper", yref: "paper", x: 0, y: top, xanchor: "left", yanchor: "bottom" };
-    layout.annotations.push({ text, ...place, showarrow: false, font: { color: INK } });
+    layout.annotations.push({ text, ...place, showarrow: false, font: { color: tone("ink") } });
     return lines.map((one) => ({ ...one, yaxis: `y${suffix}` }));
   });
   draw(byId("trends"), traces, layout);
-  chooseOnClick(byId("trends"));
+  const describe = ({ x }) => {
+    const window = windowNear(x);
+    const figures = traces.map(({ name, y, meta }) => {
+      const value = y[meta.at.indexOf(window)];
+      return (
+        Number.isFinite(value) &&
+        paragraph(`${name}: `, bold(name === "Clusters" ? whole(value) : decimal(value)))
+      );
+    });
+    return [figures, whenTip(window, x)];
+  };
+  onPointer(byId("trends"), extent, [0, 1], describe, chooseWindowNear);
 }

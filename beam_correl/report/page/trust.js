@@ -2,7 +2,6 @@
 
 function showLeftOut() {
   const { history, choice, report } = state;
-  const statuses = history.row("status", choice);
   const coverage = report.options["--min-coverage"];
   const reasons = [
     [
@@ -15,10 +14,10 @@ function showLeftOut() {
     [WEAK, "weak", "in a cluster, but no closer to it than chance would bring them"],
   ];
   const lists = reasons.flatMap(([status, name, reason]) => {
-    const streams = range(statuses.length).filter((stream) => statuses[stream] === status);
+    const streams = history.streamsWith("status", status, choice);
     if (!streams.length) return [];
-    const title = element("b", {}, `${whole(streams.length)} ${name}`);
-    return [paragraph(title, `: ${reason}.`), shortList(streams, 12, (stream) => streamButton(stream))];
+    const title = bold(`${whole(streams.length)} ${name}`);
+    return [paragraph(title, `: ${reason}.`), shortList(name, streams, 8, (stream) => streamButton(stream))];
   });
   fill(
     "left-out",
@@ -34,7 +33,7 @@ const bullets = (items) =>
   );
 
 function showRun() {
-  const { options, notes, rejected } = state.report;
+  const { options, notes, labelsNote, rejected } = state.report;
   const rows = Object.entries(options).map(([flag, value]) => [
     element("code", {}, flag),
     value === true ? "yes" : String(value),
@@ -42,14 +41,23 @@ function showRun() {
   fill("options", rows.length ? table(null, rows) : help("Not known: this folder has no checkpoint."));
   fill(
     "notes",
-    notes?.length ? bullets(notes) : help("Not known: the run left no notes in this folder."),
+    bullets([labelsNote, ...(notes ?? [])].map((note) => shortened(note, 700))),
+    !notes?.length && help("The run left no notes in this folder."),
     rejected && paragraph(`${counted(rejected.count, "live record")} rejected; see below.`),
   );
   byId("rejected").hidden = !rejected;
   if (!rejected) return;
   fill(
     "rejected",
-    element("h3", {}, "Rejected records"),
+    element(
+      "div",
+      { className: "heading" },
+      element("h3", {}, "Rejected records"),
+      span(
+        "saving",
+        tableButton("Rejected records", () => [rejected.columns, ...rejected.rows]),
+      ),
+    ),
     table(
       ["Reason", "Records"],
       rejected.reasons.map(([reason, count]) => [reason, whole(count)]),
@@ -65,13 +73,16 @@ function showRun() {
 
 function showThinning() {
   const { history, report } = state;
-  const { totals, names, choices, windows, eventList: events } = history;
+  const { totals, names, choices, windows, events, eventCount, sketches, values } = history;
   const all = totals.windows + history.isProvisional;
   const some = (count, total, what) => count < total && `${whole(count)} of ${whole(total)} ${what}`;
-  const isSampled = range(choices.length).some((choice) => {
-    const clustered = history.clustersIn[choices[choice]].reduce((sum, cluster) => sum + cluster.size, 0);
-    return history.sketches[choice]?.streams.length < clustered;
-  });
+  const isSampled = (choice) =>
+    !(values?.first[choice] >= 0) &&
+    sketches[choice]?.streams.length < sumOf(history.clustersIn[choices[choice]], (cluster) => cluster.size);
+  const sampled = range(choices.length).filter(isSampled).length;
+  const bare = range(choices.length).filter(
+    (choice) => !sketches[choice] && !(values?.first[choice] >= 0),
+  ).length;
   fill(
     "thinning",
     bullets([
@@ -80,21 +91,30 @@ function showThinning() {
         report.groupCount,
         "groups are here. “beam-correl report --group” shows any one.",
       ),
-      some(choices.length, all, "windows can be chosen, and make up a stream's history."),
+      some(
+        choices.length,
+        all,
+        "windows can be chosen: those of the strongest events, and evenly spaced ones.",
+      ),
       some(windows.end.length, all, "windows are in the charts over time."),
       some(names.length, totals.streams, "streams are listed and counted. Clusters' sizes count them all."),
       some(
         events.length,
-        totals.events,
-        "events are listed: those of whole clusters first, then the newest.",
+        eventCount,
+        "events are listed: those of whole clusters first, then the highest scores.",
       ),
       history.clustersIn.some((clusters) => clusters.length > MOST_BANDS) &&
         `Beyond a window's ${MOST_BANDS} largest, clusters share one grey band.`,
-      isSampled &&
-        "Curves and the heat map show a sample: the largest clusters' medoids and some of their members.",
-      history.sketches.some(Boolean)
-        ? "Curves are averaged down to fewer than a hundred points. The heat map counts a gap as the stream's mean."
-        : "There are no curves and no heat map: only a local run keeps them, beside its checkpoint.",
+      sampled &&
+        `In ${counted(sampled, "window")}, curves and correlations are known for a sample of the streams only.`,
+      sketches.some((sketch) => sketch && !sketch.isPairwise) &&
+        "In the windows that release 0.1.0 sketched, correlations count a gap as the stream's mean.",
+      bare === choices.length
+        ? "There are no curves and no heat map: only a local run keeps them, beside its checkpoint."
+        : [
+            "The clusters' curves are averaged down to fewer than a hundred points.",
+            bare && ` There are no curves and no heat map for ${counted(bare, "window")}.`,
+          ],
     ]),
     help("The result tables hold every window, stream and event."),
   );

@@ -1,6 +1,18 @@
-// What the sections share: the selection, elements, words, colours and chart settings.
+// What the sections share: the selection, elements, words, colours, and keeping the reader's place.
 
-const state = { report: null, history: null, colours: null, choice: 0, clusters: [], stream: -1 };
+const state = {
+  report: null,
+  history: null,
+  colours: null,
+  choice: 0,
+  clusters: [],
+  pairs: null,
+  stream: -1,
+  partner: -1,
+  opened: new Map(), // how many items of each list the reader has asked for
+  touched: null, // the element that was last clicked or focused
+  drift: 0, // the part of a pixel that could not be scrolled
+};
 
 const byId = (id) => document.getElementById(id);
 const isNarrow = () => innerWidth < 700;
@@ -15,6 +27,12 @@ function element(tag, properties, ...children) {
 const fill = (id, ...children) => byId(id).replaceChildren(...children.flat(Infinity).filter(Boolean));
 const paragraph = (...children) => element("p", {}, ...children);
 const help = (...children) => element("p", { className: "help" }, ...children);
+const bold = (...children) => element("b", {}, ...children);
+const span = (className, ...children) => element("span", { className }, ...children);
+
+/** A button's `name` finds it again after its list is redrawn. */
+const button = (name, className, onclick, ...children) =>
+  element("button", { name, className, onclick }, ...children);
 
 function table(headings, rows) {
   const line = (tag, cells) =>
@@ -31,36 +49,89 @@ function table(headings, rows) {
   );
 }
 
-/** The first few items, and a button that brings more. */
-function shortList(items, first, show, className = "chips") {
+/** The first few items, and a button that brings more. The list with this key stays open when it is redrawn. */
+function shortList(key, items, first, show, className = "chips") {
   const list = element("div", { className });
   let shown = 0;
-  const more = element("button", { className: "link", onclick: () => extend(200) });
+  const more = button(`more ${key}`, "link more", () => {
+    const next = shown;
+    state.opened.set(key, shown + Math.max(30, 2 * shown));
+    extend(state.opened.get(key));
+    const item = list.children[next];
+    focusOn(item.querySelector("button") ?? item);
+  });
   function extend(count) {
+    const fresh = items.slice(shown, (shown = count)).map(show);
     more.remove();
-    list.append(...items.slice(shown, (shown += count)).map(show));
+    list.append(...fresh);
     more.textContent = `${whole(items.length - shown)} more…`;
     if (shown < items.length) list.append(more);
   }
-  extend(items.length <= first + 1 ? items.length : first);
+  const count = Math.max(first, state.opened.get(key) ?? 0);
+  extend(items.length <= count + 1 ? items.length : count);
   return list;
+}
+
+function focusOn(node) {
+  if (node.tabIndex < 0) node.tabIndex = -1;
+  node.focus({ preventScroll: true });
+}
+
+/** Scrolls to a part of the page, and takes the keyboard along. */
+function reveal(node, focused = node) {
+  node.scrollIntoView();
+  focusOn(focused);
+}
+
+/** What must stay where it is: what was last touched, if it is in view, or else what is in the middle. */
+function anchorInView() {
+  const [bar, touched] = [byId("bar").getBoundingClientRect(), state.touched?.closest("main [id]")];
+  const box = touched?.getBoundingClientRect();
+  if (box?.bottom > bar.bottom && box.top < innerHeight) return touched;
+  const middle = document.elementFromPoint(innerWidth / 2, innerHeight / 2)?.closest("main [id]");
+  return (bar.top <= 0 && middle) || byId("bar");
+}
+
+/** Redraws without moving what the reader is at, and without losing the focus. */
+function steadily(redraw) {
+  const [active, anchor] = [document.activeElement, anchorInView()];
+  const [home, top] = [active.closest("[id]"), anchor.getBoundingClientRect().top];
+  redraw();
+  const shift = anchor.offsetParent ? state.drift + anchor.getBoundingClientRect().top - top : 0;
+  scrollBy(0, Math.round(shift));
+  state.drift = shift - Math.round(shift);
+  if (home && !active.isConnected) {
+    focusOn([...home.querySelectorAll("button")].find((one) => one.name === active.name) ?? home);
+  }
 }
 
 const whole = (count) => count.toLocaleString("en");
 const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
-const decimal = (value) => (Number.isNaN(value) ? "–" : value.toFixed(2).replace("-", "−"));
+const decimal = (value) =>
+  Number.isNaN(value) ? "–" : value.toFixed(2).replace("-0.00", "0.00").replace("-", "−");
+const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
 const readable = (time) =>
   time
     .replace("T", " ")
     .replace(/(:\d\d):00(Z?)$/, "$1$2")
     .replace("Z", " UTC");
 const shortened = (text, most) =>
-  text.length > most ? `${text.slice(0, most / 2)}…${text.slice(1 - most / 2)}` : text;
+  text.length > most ? `${text.slice(0, most >> 1)}…${text.slice((most >> 1) + 1 - most)}` : text;
 
-/** Plotly reads some HTML in its labels. */
-const plain = (text) => text.replace(/[&<>]/g, (mark) => ({ "&": "&amp;", "<": "&lt;", ">": "&gt;" })[mark]);
+const SERIES = { none: "values", diff: "differences", "log-return": "log-returns", rate: "rates" };
 
-const [INK, MUTED, RULE] = ["#1d2733", "#5b6775", "#e3e7ec"];
+function spanOf(window) {
+  const [start, end] = [state.history.windows.start[window], state.history.windows.end[window]].map(readable);
+  const isOneDay = end.includes(" ") && start.includes(" ") && start.slice(0, 10) === end.slice(0, 10);
+  return `${start.replace(" UTC", "")} to ${isOneDay ? end.slice(11) : end}`;
+}
+
+/** `lag` is the ticks by which one stream follows another. */
+const lagWords = (lag, other) =>
+  lag
+    ? `${lag < 0 ? "leads" : "follows"} ${other} by ${counted(Math.abs(lag), "tick")}`
+    : `is in step with ${other}`;
+
 const PALETTE = [
   "#5b93cf",
   "#f0a04b",
@@ -104,73 +175,29 @@ function chooseColours(history) {
   return colours;
 }
 
-const colourOf = (id) => state.colours.get(id) ?? "#cfd5dc";
+const colourOf = (id) => state.colours.get(id) ?? "#b9c1cb";
 
 /** A cluster's number on its colour. */
 function badge(id) {
-  const node = element("span", { className: "badge" }, String(id));
+  const node = span("badge", String(id));
   node.style.background = colourOf(id);
   return node;
 }
 
-const clusterName = (id, word = "cluster") =>
-  element("span", { className: "together" }, `${word} `, badge(id));
-
-function streamButton(stream, className = "chip") {
-  const onclick = () => {
-    chooseStream(stream);
-    byId("stream").scrollIntoView();
-  };
-  return element("button", { className, onclick }, state.history.names[stream]);
+/** "cluster 3 (Utilities)", as it was about the time of a window. */
+function clusterName(id, window, word = "cluster") {
+  const title = state.history.titleOf(id, window);
+  return [span("together", `${word} `, badge(id)), title && ` (${title})`];
 }
 
-const axis = (settings) => ({ fixedrange: true, zeroline: false, gridcolor: RULE, ...settings });
-
-function timeAxis(settings) {
-  const type = state.report.clock === "ticks" ? "linear" : "date";
-  return axis({ type, showgrid: false, ticks: "outside", tickcolor: RULE, tickangle: 0, ...settings });
-}
-
-/** Plotly would read a number on a date axis in the browser's time zone; text it leaves alone. */
-const onAxis = (position) =>
-  position === null || state.report.clock === "ticks"
-    ? position
-    : new Date(position).toISOString().slice(0, -1);
-
-function draw(target, traces, layout) {
-  const common = {
-    font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: MUTED },
-    paper_bgcolor: "rgba(0,0,0,0)",
-    plot_bgcolor: "rgba(0,0,0,0)",
-    showlegend: false,
-    dragmode: false,
-    hoverlabel: { bgcolor: "#fff", bordercolor: MUTED, font: { color: INK }, align: "left" },
-  };
-  target.style.height = `${layout.height}px`;
-  Plotly.react(
-    target,
-    traces,
-    { ...common, ...layout, width: target.clientWidth },
-    { displayModeBar: false },
+/** It leads to the stream; and to a window, if one is given. */
+function streamButton(stream, className = "chip", choice = undefined) {
+  const { history } = state;
+  const node = button(
+    `stream ${stream}`,
+    className,
+    () => visitStream(stream, choice),
+    history.brief(stream),
   );
-}
-
-/** The dashed line that marks the chosen window on a chart over time. */
-function chosenLine() {
-  const x = onAxis(state.history.positionOf(state.choice));
-  return {
-    type: "line",
-    x0: x,
-    x1: x,
-    yref: "paper",
-    y0: 0,
-    y1: 1,
-    line: { color: INK, width: 1.5, dash: "dot" },
-  };
-}
-
-/** Every point of the chart must have its position in time as its `customdata`. */
-function chooseOnClick(target) {
-  target.removeAllListeners("plotly_click");
-  target.on("plotly_click", ({ points }) => chooseWindow(state.history.choiceNear(points[0].customdata)));
+  return Object.assign(node, { title: history.names[stream] });
 }
