@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from beam_correl.cli.arguments import add_inputs, add_options, read_options
 from beam_correl.cli.text import in_shell
 from beam_correl.core import Clock, Length, listed, quoted
+from beam_correl.core.series import short_names
 from beam_correl.read.options import ReadOptions
 from beam_correl.read.queries import open_input
 from beam_correl.ticks.survey import ENOUGH_TICKS, Survey
@@ -37,10 +38,14 @@ def run(arguments: Namespace) -> None:
 
 
 def _describe_values(survey: Survey, clock: Clock) -> Iterator[tuple[str, str]]:
-    streams = survey.streams
-    yield "Streams", f"{len(streams):,}: {listed(streams, 5)}" if streams else "none with a value"
+    streams, short = survey.streams, short_names(survey.counts)
+
+    def shown(name: str) -> str:
+        return quoted(short.get(name, name))
+
+    yield "Streams", f"{len(streams):,}: {listed(streams, 5, shown)}" if streams else "none with a value"
     if empty := [name for name, count in survey.counts.items() if not count]:
-        yield "Empty", listed(empty)
+        yield "Empty", listed(empty, show=shown)
     if not streams:
         return
     yield "Span", f"{clock.format(survey.first)} to {clock.format(survey.last)}, {survey.ticks:,} ticks"
@@ -49,7 +54,7 @@ def _describe_values(survey: Survey, clock: Clock) -> Iterator[tuple[str, str]]:
         yield "Spacing", f"usually {usual}, at most {longest}"
     worst = min(streams, key=survey.counts.__getitem__)
     worst_share = 1 - survey.counts[worst] / survey.ticks
-    gaps = f"{survey.gap_share:.1%} of values; most in {quoted(worst)} ({worst_share:.1%})"
+    gaps = f"{survey.gap_share:.1%} of values; most in {shown(worst)} ({worst_share:.1%})"
     yield "Gaps", gaps if worst_share else "none"
     if length := survey.suggested_resample(clock):
         yield "Advice", f"The streams are on their own clocks. Cluster them with --resample {length}."

@@ -71,7 +71,7 @@ class Follower:
 def table_of(folder, name):
     rows = pd.read_parquet(folder / name)
     keys = [key for key in ("group", "as_of", "kind", "stream", "cluster") if key in rows]
-    return rows.sort_values(keys, ignore_index=True)
+    return rows.sort_values(keys, ignore_index=True) if keys else rows
 
 
 def assert_same_history(folder, expected):

@@ -167,3 +167,24 @@ def test_promtool_accepts_the_rules_and_each_fires_when_it_should(tmp_path):
     for words in ("check", "rules", RULES), ("test", "rules", tmp_path / "tests.yml"):
         done = subprocess.run([program("promtool"), *words], capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_guides_configuration_is_accepted_and_routes_as_it_says(tmp_path):
+    guide = (RULES.parents[2] / "docs" / "guides" / "servers.md").read_text("utf-8")
+    routes, scraping = re.findall(r"```yaml\n(.*?)```", guide, re.DOTALL)
+    receivers = "  receiver: usual\nreceivers: [{name: usual}, {name: nobody}, {name: team}]"
+    for name, text in ("routes", routes + receivers), ("prometheus", scraping), ("alerts", RULES.read_text()):
+        (tmp_path / f"{name}.yml").write_text(text)
+
+    def run(name, *words):
+        return subprocess.run(
+            [program(name), *words], cwd=tmp_path, check=True, capture_output=True, text=True
+        )
+
+    assert "6 rules found" in run("promtool", "check", "config", "prometheus.yml").stdout
+    for name, severity, receiver in ("Silent", "warning", "team"), ("Moved", "info", "nobody"):
+        labels = f"alertname=BeamCorrel{name}", f"severity={severity}"
+        assert (
+            run("amtool", "config", "routes", "test", "--config.file=routes.yml", *labels).stdout.strip()
+            == receiver
+        )

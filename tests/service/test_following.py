@@ -106,6 +106,15 @@ def test_a_batch_removes_old_windows_only_when_asked(command, tmp_path):
     assert table_of(out, "windows").as_of.min() == first.min()
     run(900, "--keep", "2h")
     assert table_of(out, "assignments").as_of.min() >= frame.index[-1] - pd.Timedelta("2.7h")
+    assert (out / "report.html").exists()
+
+
+def test_rejected_records_go_with_their_windows(follow, tmp_path):
+    frame = changing(900)
+    for first in 0, 300, 600:
+        messages = wide(frame[first : first + 300])
+        follow([*messages[:50], b"broken %d" % first, *messages[50:]], "--horizon", "1h", "--keep", "2h")
+    assert list(table_of(tmp_path / "out", "rejected").record) == ["broken 600"]
 
 
 def test_a_webhook_that_is_down_gets_every_event_later_from_the_least_score_up(follow, tmp_path):

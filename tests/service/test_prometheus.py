@@ -59,6 +59,26 @@ def test_history_in_parts_from_python_and_then_followed(history, tmp_path):
     assert_same_history(follower.output, history.folder / "expected")
 
 
+def test_a_follower_reports_what_retention_has_removed(history, tmp_path):
+    older = fleet(13_000)[:500].shift(-1, freq="D")
+    beam_correl.cluster(older, horizon="1h", output=tmp_path / "out")
+    with Follower(
+        tmp_path, history.url, "--query", '{job="shop"}', "--until", "2024-01-01T03:00"
+    ) as follower:
+        eventually(lambda: "See more with" in follower.log)
+    (reason,) = table_of(follower.output, "rejected").reason
+    assert reason.startswith("lost") and "2023-12-31T02:05" in reason
+    assert table_of(follower.output, "windows").window_end.max() > pd.Timestamp("2024-01-01T02:50Z")
+
+
+def test_an_index_and_inspect_take_a_query(history, command, tmp_path):
+    words = history.url, "--query", "load", "--from", "2024-01-06"
+    printed = command("inspect", *words)
+    assert "usually 15s" in printed and 'load{host="web-1"}' in printed
+    command("index", *words, "--follow", "--until", "2024-01-07", "--max-horizon", "1h", "--store", tmp_path)
+    assert len(beam_correl.open_store(tmp_path).query("1h").assignments) == 4
+
+
 def test_an_expression_a_step_and_labels_as_columns(history):
     result = beam_correl.cluster(
         history.url,

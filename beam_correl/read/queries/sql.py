@@ -14,7 +14,7 @@ from beam_correl.core import InputError, arrow
 from beam_correl.read.options import ReadOptions
 from beam_correl.read.queries.address import Address, UnreachableError
 
-_SQLITE_CELLS = 200_000  # in a page
+_POSTGRESQL_BYTES, _SQLITE_CELLS = 4 * 2**20, 200_000  # in a page
 _CONNECTION = (
     "connect_timeout=10&keepalives_idle=30&keepalives_interval=10&fallback_application_name=beam-correl"
 )
@@ -102,6 +102,9 @@ class PostgreSql(Database):
                     cursor.adbc_statement.set_sql_query(f"SET {setting} = on")
                     cursor.adbc_statement.execute_update()
         with self._connection.cursor() as cursor:
+            cursor.adbc_statement.set_options(
+                **{"adbc.postgresql.batch_size_hint_bytes": str(_POSTGRESQL_BYTES)}
+            )
             cursor.execute(statement)
             yield cursor
 

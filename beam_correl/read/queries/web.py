@@ -29,7 +29,11 @@ class Endpoint(Address):
 
         super().__init__(url, form)
         parts, self._seconds = self.parts, seconds
-        if not parts.hostname or parts.scheme.partition("+")[2] not in ("", "http", "https"):
+        if (
+            not parts.hostname
+            or "," in self.hosts
+            or parts.scheme.partition("+")[2] not in ("", "http", "https")
+        ):
             raise InputError(f"The address must be written {form}.")
         pairs = [(pair, *pair.partition("=")[::2]) for pair in parts.query.split("&") if pair]
         self._files = files = {key: unquote(value) for _, key, value in pairs if key in _FILES}
