@@ -6,7 +6,7 @@ from beam_correl.cli.arguments import read_options
 from beam_correl.cli.text import in_shell, printable, warn
 from beam_correl.core import InputError
 from beam_correl.read.options import ReadOptions
-from beam_correl.report.contents import RunRecord
+from beam_correl.report.contents import Contents, RunRecord
 from beam_correl.report.files import finish_run, keep_labels, write_page
 from beam_correl.report.labels import Sheet, read_sheet
 from beam_correl.report.outcome import Outcome
@@ -38,26 +38,34 @@ def given_labels(arguments: Namespace, encoding: str | None = None) -> Sheet | N
 
 
 def run(arguments: Namespace) -> None:
-    _keep(arguments.folder, given_labels(arguments, arguments.encoding))
+    if sheet := given_labels(arguments, arguments.encoding):
+        _say_matched(Contents.of_folder(arguments.folder).labelled(sheet))
+        keep_labels(arguments.folder, sheet)
     print(printable(f"Wrote {write_page(arguments.folder, arguments.group)}"))
 
 
-def write_run_report(
-    arguments: Namespace, outcome: Outcome, notes: list[str], labels: Sheet | None = None
-) -> str | None:
+def keep_run_labels(arguments: Namespace) -> None:
+    """Call once the run has its folder. Whether they fit its streams shows only later."""
+    if sheet := given_labels(arguments):
+        keep_labels(arguments.output, sheet)
+
+
+def write_run_report(arguments: Namespace, outcome: Outcome, notes: list[str]) -> str | None:
     """Call once a run's tables and checkpoint are written. Gives the page's location; a failure only warns."""
     try:
-        try:
-            _keep(arguments.output, labels)
-        except InputError as error:
-            warn(f"the labels were not used. {error}")
         record = RunRecord.of(outcome, read_options(arguments, ReadOptions), list(map(in_shell, notes)))
-        return finish_run(arguments.output, record, with_page=not arguments.no_report)
+        page = finish_run(arguments.output, record, with_page=not arguments.no_report)
     except Exception as error:
         warn(f"the tables are complete, but the report failed: {error}")
         return None
+    if getattr(arguments, "stream_labels", None):
+        try:
+            _say_matched(Contents.of_folder(arguments.output))
+        except InputError as error:
+            warn(f"the report has no labels. {error}")
+    return page
 
 
-def _keep(location: str, labels: Sheet | None) -> None:
-    if labels and (note := keep_labels(location, labels)):
-        print(printable(note))
+def _say_matched(contents: Contents) -> None:
+    if contents.labels:
+        print(printable(contents.labels.note))

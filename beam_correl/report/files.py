@@ -21,11 +21,9 @@ def finish_run(location: str, record: RunRecord, with_page: bool) -> str | None:
     return write_page(location) if with_page else None
 
 
-def keep_labels(location: str, sheet: Sheet) -> str | None:
-    """For every later page of the folder, unless they do not fit its streams. Says how well they do."""
-    labels = Contents.of_folder(location).labelled(sheet).labels
+def keep_labels(location: str, sheet: Sheet) -> None:
+    """For every later page of the folder."""
     Folder(location).save(LABELS, sheet)
-    return labels.note if labels else None
 
 
 def write_page(location: str, group: str | None = None) -> str:

@@ -40,7 +40,7 @@ def splitting(ticks=610):
 
 def run(command, frame, folder, *options, horizon=120, segment=20):
     source = folder.with_name(f"{folder.name}.parquet")
-    frame.reset_index().to_parquet(source)
+    frame.copy().reset_index().to_parquet(source)
     return command(
         "cluster", source, "--horizon", horizon, "--segment", segment, "--output", folder, *options
     )
@@ -61,7 +61,7 @@ def crowded(ticks=250):
     frame = planted([70, 50, 30], ticks, loading=0.7) * np.geomspace(1e-3, 1e3, 150) + 1e4
     frame.iloc[:100, frame.columns.get_loc("c0_33")] = np.nan
     frame.iloc[90, frame.columns.get_loc("c0_34")] = 1e9
-    return frame.copy()
+    return frame
 
 
 def long_rows(frames):
