@@ -4,9 +4,10 @@ A batch that has just been read has its times in any order, and they may repeat.
 `ticks.order.in_order` takes whole ticks in time order, with at most one value for each stream.
 """
 
+from bisect import bisect_left, insort
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, compress, repeat
 
 import numpy as np
 
@@ -18,6 +19,8 @@ Names = tuple[str, ...]
 Group = str | None  # None if the streams are not in groups
 
 _PIVOT_CELLS = 4_000_000
+_FAR_LONGER, _FEW_TO_INSERT = 16, 100
+_SMALL_BLOCK, _CELLS_PER_VALUE = 16_000, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +95,15 @@ class Rows:
     def blocks(self) -> Iterator[Block]:
         """Pivot into blocks of bounded size, however sparse the rows are."""
         starts = np.append(tick_starts(self.times), len(self))
+        if len(self.streams) * (len(starts) - 1) > max(_SMALL_BLOCK, _CELLS_PER_VALUE * len(self)):
+            # Where names come and go, each half has fewer. Where all stay, halving gains nothing.
+            middle = starts[len(starts) // 2]
+            halves = [
+                half.compact() for half in map(self.ticks, (slice(middle), slice(middle, None))) if len(half)
+            ]
+            if all(4 * len(half.streams) < 3 * len(self.streams) for half in halves):
+                yield from chain.from_iterable(half.blocks() for half in halves)
+                return
         step = max(1, _PIVOT_CELLS // max(1, len(self.streams)))
         for first in range(0, len(starts) - 1, step):
             edges = starts[first : first + step + 1]
@@ -112,17 +124,28 @@ def tick_starts(times: Ints) -> Ints:
 
 
 def union(name_sets: Sequence[Names]) -> Names:
-    first = name_sets[0]
-    others = [names for names in name_sets if names is not first and names != first]
-    return tuple(sorted(dict.fromkeys(chain(first, *others)))) if others else first
+    longest = max(name_sets, key=len)
+    others = [names for names in name_sets if names is not longest and names != longest]
+    if _FAR_LONGER * sum(map(len, others)) > len(longest):
+        return tuple(sorted(dict.fromkeys(chain(longest, *others))))
+    new = {name for names in others for name in select(names, positions(names, longest) < 0)}
+    if len(new) > _FEW_TO_INSERT:
+        return tuple(sorted(chain(longest, new)))
+    merged = list(longest) if new else []
+    for name in new:
+        insort(merged, name)
+    return tuple(merged) or longest
 
 
 def positions(names: Sequence[str], within: Names) -> Ints:
-    """The index of each name in `within`, or -1."""
+    """The index of each name in `within`, or -1. If `within` is far longer, it must be sorted."""
     if names is within or names == within:
         return np.arange(len(names))
-    index = {name: i for i, name in enumerate(within)}
-    return np.fromiter((index.get(name, -1) for name in names), np.intp, len(names))
+    if _FAR_LONGER * len(names) < len(within) > _FAR_LONGER:
+        found = ((name, bisect_left(within, name, hi=len(within) - 1)) for name in names)
+        return np.array([at if within[at] == name else -1 for name, at in found], np.intp)
+    index = dict(zip(within, range(len(within)), strict=True))
+    return np.fromiter(map(index.get, names, repeat(-1)), np.intp, len(names))
 
 
 def has_values(values: Floats, axis: int) -> Flags:
@@ -132,7 +155,7 @@ def has_values(values: Floats, axis: int) -> Flags:
 def select(names: Names, keep: Flags) -> Names:
     if np.count_nonzero(keep) == len(keep):
         return names
-    return tuple(names[i] for i in np.flatnonzero(keep).tolist())
+    return tuple(compress(names, keep.tolist()))
 
 
 def realign(values: np.ndarray, names: Names, onto: Names, fill: float) -> np.ndarray:

@@ -128,7 +128,8 @@ class CorrelModel:
             trial = copy.copy(self)
             trial.ring = self.ring.copy()
             results = trial.step(item)
-        return [replace(result, is_latest=True, events=[]) for result in results]
+        gone = tuple((trial if item.ccr else self)._head.monitor.watch.gone)
+        return [replace(result, is_latest=True, events=[], gone=gone) for result in results]
 
     def _reclustered(self, previous: ClusteredWindow) -> WindowResult:
         old = previous.result

@@ -41,6 +41,8 @@ class Listing:
 class _StoreFiles(CheckpointFolder):
     """Takes and gives a job's checkpoints, and lays them out for queries."""
 
+    may_pack = False  # a query reads only what it needs
+
     def __init__(self, root: Folder, with_totals: bool = False) -> None:
         super().__init__(root / str(STORE.state_folder))
         self._location, self._with_totals, self._is_resumed = root.location, with_totals, False
@@ -91,10 +93,10 @@ class _StoreFiles(CheckpointFolder):
                 models[group] = Snapshot(entries, ccrs)
         return replace(head, progress=head.progress | {"groups": feeds}, models=models)
 
-    def _filled(self, snapshot: Snapshot) -> Snapshot:
+    def _filled(self, group: Group, snapshot: Snapshot) -> Snapshot:
         """Every save makes its totals anew, so a damaged one need not stop a run."""
         files = {name: file for name, file in snapshot.parts.items() if f"-{_TOTAL}" not in name}
-        return super()._filled(Snapshot(snapshot.head, files))
+        return super()._filled(group, Snapshot(snapshot.head, files))
 
     def discard_unsaved(self) -> None:
         if self._is_resumed:  # otherwise no name can clash, and the old head may be unreadable

@@ -1,13 +1,14 @@
 """The one decoder: it applies a recipe to chunks of rows, and gives batches in the order of those rows."""
 
 import re
-import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_correl.core import (
     Batch,
@@ -33,6 +34,7 @@ from beam_correl.read.options import ReadOptions
 from beam_correl.read.recipe import Recipe
 from beam_correl.read.time_parts import hours_named, months_named
 from beam_correl.read.times import header_as_times, within
+from beam_correl.read.vocabulary import Vocabulary
 from beam_correl.read.zones import RepeatedHour
 from beam_correl.ticks.order import stable_order
 
@@ -59,6 +61,7 @@ class Decoder:
         }
         self._rows_seen, self._repeated_hour = 0, RepeatedHour()
         self._side_by_side = [Decoder(one, options, constants, notes) for one in _by_own_times(recipe)]
+        self._vocabularies: dict[Names, Vocabulary] = defaultdict(Vocabulary)  # by columns
         self._streams = lru_cache(maxsize=1)(self._named_streams)  # most chunks name the same ones
 
     def stored(self, columns: Sequence[str]) -> list[str]:
@@ -87,7 +90,7 @@ class Decoder:
         if self.layout.group is None:
             yield None, slice(None) if used.all() else np.flatnonzero(used)
             return
-        codes, names = _labels(chunk, [self.layout.group])
+        codes, names = self._labels(chunk, [self.layout.group])
         rows = np.flatnonzero(used & _named(chunk, codes, names, values, used, self.layout.group))
         groups = tuple(sorted(set(names)))  # two spellings may name one group
         codes = positions(names, groups)[codes]
@@ -95,11 +98,33 @@ class Decoder:
         for members in filter(len, np.split(rows, tick_starts(codes[rows])[1:])):
             yield groups[codes[members[0]]], members
 
+    def _labels(self, chunk: Chunk, columns: Sequence[str]) -> tuple[Ints, Names]:
+        """The name that the columns give each row, as codes into a list."""
+        codes, names = self._vocabularies[columns[0],].encode(chunk.table[columns[0]])
+        if len(columns) == 1:
+            return codes, names
+        later_codes, later = self._labels(chunk, columns[1:])
+        pairs = arrow.from_numpy(codes.astype(np.int64) * len(later) + later_codes).dictionary_encode()
+        sides = zip((names, later), np.divmod(arrow.numbers(pairs.dictionary), len(later)), strict=True)
+        joined = pc.binary_join_element_wise(
+            *(
+                arrow.from_texts([name or None for name in some]).take(arrow.from_numpy(at))
+                for some, at in sides
+            ),
+            arrow.from_texts(["/"])[0],
+            null_handling="skip",
+        )
+        return self._vocabularies[tuple(columns)].encode(
+            pa.DictionaryArray.from_arrays(pairs.indices, joined)
+        )
+
     def _settle(self, chunk: Chunk, first: Ints, last: Ints) -> Ints:
         if self.layout.name == "transposed":
             return first
         codes, names = (
-            _labels(chunk, self.layout.labels) if self.layout.labels else (np.zeros(len(first), int), ("",))
+            self._labels(chunk, self.layout.labels)
+            if self.layout.labels
+            else (np.zeros(len(first), int), ("",))
         )
         return self._repeated_hour.settle(first, last, [names[code] for code in codes.tolist()])
 
@@ -107,7 +132,7 @@ class Decoder:
         layout, times = self.layout, self.times(chunk)
         wanted = self.in_period(times)
         if layout.keys:
-            codes, keys = _labels(chunk, layout.keys)
+            codes, keys = self._labels(chunk, layout.keys)
             streams, places = self._streams(keys)
             if (places < 0).any():
                 wanted &= (places.max(axis=0) >= 0)[codes]
@@ -131,7 +156,7 @@ class Decoder:
         wanted = self.in_period(times)
         for i in np.flatnonzero(is_invalid(times) & wanted).tolist():
             header.refuse(i, self.recipe.times.problem(self.layout.values[i], int(times[i])))
-        codes, keys = _labels(chunk, self.layout.keys)
+        codes, keys = self._labels(chunk, self.layout.keys)
         streams, (place,) = self._streams(keys)
         chunk, codes = chunk.where(place[codes] >= 0), codes[place[codes] >= 0]
         values, used = self.numbers.read(chunk, select(self.layout.values, wanted))
@@ -142,7 +167,7 @@ class Decoder:
 
     def _by_period(self, chunk: Chunk) -> Iterator[tuple[Group, Batch]]:
         """A row for each stream and day, with a column for each time of day; or likewise for years and months."""
-        (codes, keys), days = _labels(chunk, self.layout.keys), self.times(chunk)
+        (codes, keys), days = self._labels(chunk, self.layout.keys), self.times(chunk)
         streams, (place,) = self._streams(keys)
         values, used = self.numbers.read(chunk, self.layout.values)
         used &= self._timed(chunk, days, values, used)
@@ -236,15 +261,3 @@ def _only(array: np.ndarray, keep: Flags) -> np.ndarray:
 
 def _joined(*parts: str) -> str:
     return "/".join(filter(None, parts))
-
-
-def _labels(chunk: Chunk, columns: Sequence[str]) -> tuple[Ints, Names]:
-    """The name that the columns give each row, as codes into a list."""
-    codes, texts = arrow.distinct(chunk.table[columns[0]])
-    names = tuple(unicodedata.normalize("NFC", text.strip()) for text in texts)
-    if len(columns) == 1:
-        return codes, names
-    later_codes, later = _labels(chunk, columns[1:])
-    pairs = arrow.from_numpy(codes.astype(np.int64) * len(later) + later_codes).dictionary_encode()
-    found = (divmod(pair, len(later)) for pair in pairs.dictionary.to_pylist())
-    return arrow.to_numpy(pairs.indices, np.int32, 0), tuple(_joined(names[a], later[b]) for a, b in found)

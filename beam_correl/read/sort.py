@@ -98,6 +98,8 @@ class Sorter:
         self._codes: dict[str, int] = {}  # of the streams in `SortedRows`, in order of appearance
         self._streams: Names = ()  # the same, sorted
         self._places = np.empty(0, np.intp)  # of each code among those
+        self._last_names: Names = ()
+        self._recode = np.empty(0, np.int32)  # one more than the code of each of those, or 0
         self.size = 0
 
     @property
@@ -134,11 +136,20 @@ class Sorter:
                 yield in_order([rows], self._repeats, files=files) or rows, scale * len(rows)
 
     def _sorted(self, rows: Rows) -> SortedRows:
-        few_rows = len(rows) < len(rows.streams)
-        used = np.unique(rows.codes) if few_rows else np.flatnonzero(np.bincount(rows.codes))
-        recode, known = np.empty(len(rows.streams), np.int32), self._codes
-        recode[used] = [known.setdefault(rows.streams[code], len(known)) for code in used.tolist()]
-        return SortedRows(rows.times, recode[rows.codes], rows.values, self._spill)
+        if rows.streams is not self._last_names:  # most batches name the same streams as the one before
+            self._last_names, self._recode = rows.streams, np.zeros(len(rows.streams), np.int32)
+        if (codes := self._recode[rows.codes] - 1).min() < 0:
+            new, known = rows.codes[codes < 0], self._codes
+            new = np.unique(new) if len(new) < len(rows.streams) else np.flatnonzero(np.bincount(new))
+            self._recode[new] = [
+                known.setdefault(rows.streams[code], len(known)) + 1 for code in new.tolist()
+            ]
+            codes = self._recode[rows.codes] - 1
+        if 4 * len(rows) < len(
+            rows.streams
+        ):  # a small group must not hold a table as long as all groups' names
+            self._last_names, self._recode = (), self._recode[:0].copy()
+        return SortedRows(rows.times, codes, rows.values, self._spill)
 
     def _sort_streams(self) -> None:
         if len(self._streams) < len(self._codes):

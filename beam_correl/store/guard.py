@@ -11,7 +11,7 @@ from beam_correl.store.tables import REJECTED, TABLES, TRANSFORMS_TABLE
 
 ENGINE_SETTINGS = "engine.bin"
 EMPTY = "empty.parquet"  # lets a table with no rows be opened
-TABLE_FILE = re.compile(r"(?P<group>all|[0-9a-f]{16})-(?P<sequence>\d{12}|latest)\.parquet")
+TABLE_FILE = re.compile(r"(?P<group>all|many|[0-9a-f]{16})-(?P<sequence>\d{12}|latest)\.parquet")
 
 
 @dataclass(frozen=True)

@@ -1,32 +1,32 @@
 """The folder of results: a Parquet folder per table, and the checkpoint."""
 
 import hashlib
-import json
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from itertools import groupby
+from itertools import compress, groupby
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from beam_correl.core import Clock, Group, InputError
-from beam_correl.core.arrow import numbers
+from beam_correl.core.arrow import filtered
 from beam_correl.core.paths import Location
-from beam_correl.store.checkpoint import Checkpoint, CheckpointFolder, group_tag
+from beam_correl.store import parquet, sharing
+from beam_correl.store.checkpoint import Checkpoint, CheckpointFolder, are_many, group_tag
 from beam_correl.store.folder import UNFINISHED, Folder
 from beam_correl.store.guard import EMPTY, RESULTS, TABLE_FILE
 from beam_correl.store.renewal import GrowingFile, RenewedFile, WindowRows
 from beam_correl.store.retention import Retention
+from beam_correl.store.sharing import SHARED
 from beam_correl.store.tables import (
     COLUMNS,
-    FORMAT_VERSION,
     REJECTED,
     TRANSFORMS_TABLE,
     GroupResult,
     clock_of,
-    file_metadata,
     rejected_table,
     row_count,
     schema,
@@ -38,25 +38,15 @@ from beam_correl.ticks.choices import Choices
 from beam_correl.ticks.sequencer import Rejected
 
 _HISTORY = ("assignments", "clusters", "events", "windows")  # once `windows` has a window, they all do
-_CONTENTS = "beam_correl.contents"
 _ROWS_PER_GROUP = 250_000
-_DICTIONARY_COLUMNS = [
-    "group",
-    "window_start",
-    "window_end",
-    "as_of",
-    "stream",
-    "cluster",
-    "medoid",
-    "status",
-    "kind",
-    "alert",
-]
 _MOST_BYTES_GROWING = 256 * 2**20  # of all the files whose rows a follower keeps in memory
 
 
 class OutputFolder:
-    """A history file is named after its group and its first window's sequence number, and lists its windows."""
+    """A history file is named after its group and its first window's sequence number.
+
+    A batch with many groups writes files that they share, which are numbered in turn.
+    """
 
     product = RESULTS
 
@@ -68,12 +58,18 @@ class OutputFolder:
         self._growing: dict[tuple[str, Group], GrowingFile] = {}
         self._growing_bytes = 0
         self._latest: dict[Group, RenewedFile] = defaultdict(RenewedFile)
+        self._unshared: set[str] = set()
         self._choices: dict[Group, Choices] = {}
 
-    def discard_from(self, sequences: Mapping[Group, int], rejected: int = 0) -> None:
-        """Remove what is newer than a checkpoint: one that has reached `sequences`, and `rejected` records."""
+    def discard_from(
+        self, sequences: Mapping[Group, int], rejected: int = 0, is_revision: bool = False
+    ) -> None:
+        """Remove what is newer than a checkpoint: one that has reached `sequences`, and `rejected` records.
+
+        A revision takes some groups further back, into files that a checkpoint covers.
+        """
         for table in self.product.tables:
-            folder, newest = self.root / table, {}
+            folder, newest, shared = self.root / table, {}, []
             counts = {None: rejected} if table == REJECTED else sequences
             reached = {group_tag(group): count for group, count in counts.items()}
             for name in folder.names():
@@ -81,20 +77,25 @@ class OutputFolder:
                 if not match:
                     is_kept = not name.startswith(UNFINISHED)
                 elif match["sequence"] == "latest":
-                    is_kept = match["group"] in reached
+                    is_kept = match["group"] in reached or (match["group"] == SHARED and bool(reached))
+                elif is_kept := match["group"] == SHARED:
+                    shared.append(name)
                 elif is_kept := int(match["sequence"]) < reached.get(match["group"], 0):
                     newest[match["group"]] = name
                 if not is_kept:
                     folder.delete(name)
-            for tag, name in newest.items():
-                self._shorten(table, name, reached[tag])
+            for name in newest.values():
+                _shorten(folder, name, reached)
+            for name in reversed(shared):
+                if not _shorten(folder, name, reached) and not is_revision:
+                    break
         self.checkpoints.discard_unsaved()
         self.root.discard_unfinished()
 
     def prepare(self, clock: Clock, grouped: bool) -> None:
         for table in RESULTS.tables:
             self._upgrade(table)
-            self._write(table, EMPTY, schema(table, clock, grouped), [], [])
+            parquet.write(self.root / table, EMPTY, schema(table, clock, grouped), [], [])
 
     def _upgrade(self, table: str) -> None:
         """Give an earlier format's files today's columns, so that any tool reads the folder as one table.
@@ -106,7 +107,7 @@ class OutputFolder:
 
         def is_narrow(name: str) -> bool:
             try:
-                with self._opened(table, name) as file:
+                with parquet.opened(self.root / table, name) as file:
                     return not COLUMNS[table].keys() <= set(file.schema_arrow.names)
             except InputError:  # whoever reads a damaged file is told; the empty one is about to be replaced
                 return name == EMPTY
@@ -118,7 +119,7 @@ class OutputFolder:
                 file = pq.ParquetFile(pa.BufferReader(stream.read()))
             target = schema(table, clock_of(file.schema_arrow), "group" in file.schema_arrow.names)
             parts = (widened(file.read_row_group(index), target) for index in range(file.num_row_groups))
-            self._write(table, name, target, parts, self._contents(table, name))
+            parquet.write(self.root / table, name, target, parts, parquet.listing(self.root / table, name))
 
     def write(self, results: Sequence[GroupResult]) -> None:
         """Add the windows that the folder lacks, and replace `latest`.
@@ -138,6 +139,8 @@ class OutputFolder:
         With `grow`, which is for a follower, a few windows join the newest file in place of making another
         small one, and files are replaced in a way that does not disturb their readers.
         """
+        if not grow and not self.retention:
+            results = self._without_shared(results)
         for group, windows in self._without_latest(results, grow):
             every = list(windows.values())
             for is_new, some in (
@@ -151,15 +154,7 @@ class OutputFolder:
     @contextmanager
     def expiring(self) -> Iterator[None]:
         """Save a checkpoint within this, and old files go after it. It counts those that will be left."""
-
-        def last_closing(name: str) -> int:
-            with self._opened("windows", name) as file:
-                return int(numbers(file.read(["as_of"])[0])[-1])
-
-        retention = self.retention
-        expired = (
-            retention.expired(self.root, self._contents, last_closing, self.file_counts) if retention else {}
-        )
+        expired = self.retention.expired(self.root, self.file_counts) if self.retention else {}
         yield
         for table, names in expired.items():
             for name in names:
@@ -167,11 +162,15 @@ class OutputFolder:
 
     def write_transforms(self, groups: Mapping[Group, Choices]) -> None:
         """Replace the file of each group whose choices have changed since this run last wrote it."""
-        for group, choices in groups.items():
-            if self._choices.get(group) is not choices:
+        changed = {group: one for group, one in groups.items() if self._choices.get(group) is not one}
+        if changed and are_many(groups):
+            sharing.replace_latest(self.root / TRANSFORMS_TABLE, transforms_table(groups, True))
+        else:
+            for group, choices in changed.items():
+                self._unshare(TRANSFORMS_TABLE)
                 rows = transforms_table({group: choices}, group is not None)
-                self._write(TRANSFORMS_TABLE, f"{group_tag(group)}-latest.parquet", rows.schema, [rows], [])
-                self._choices[group] = choices
+                parquet.write(self.root / TRANSFORMS_TABLE, sharing.latest_name(group), rows.schema, [rows])
+        self._choices |= changed
 
     def append_rejected(self, records: Sequence[Rejected], first: int, grouped: bool) -> None:
         """For a sole writer, which has written `first` records before."""
@@ -183,12 +182,15 @@ class OutputFolder:
         if records:
             digest = hashlib.sha256(repr(records).encode()).hexdigest()[:16]
             rows = rejected_table(records, grouped)
-            self._write(REJECTED, f"{digest}-{0:012d}.parquet", rows.schema, [rows], [])
+            parquet.write(self.root / REJECTED, f"{digest}-{0:012d}.parquet", rows.schema, [rows])
 
     def files(self, table: str) -> Iterator[pq.ParquetFile]:
         for name in (self.root / table).names():
             if name == EMPTY or TABLE_FILE.fullmatch(name):
-                with suppress(FileNotFoundError), self._opened(table, name) as file:  # it has just expired
+                with (
+                    suppress(FileNotFoundError),
+                    parquet.opened(self.root / table, name) as file,
+                ):  # it has just expired
                     yield file
 
     def holds_windows(self) -> bool:
@@ -211,20 +213,22 @@ class OutputFolder:
                 )
         return sentences
 
-    @contextmanager
-    def _opened(self, table: str, name: str) -> Iterator[pq.ParquetFile]:
-        folder = self.root / table
-        with folder.open(name) as stream:
-            try:
-                file = pq.ParquetFile(stream)
-            except (pa.ArrowException, OSError) as error:
-                raise InputError(
-                    f"{(folder / name).location} is damaged: {error} Restore it, or remove it and lose its windows."
-                ) from error
-            version = int((file.schema_arrow.metadata or {}).get(b"beam_correl.format", 0))
-            if version > FORMAT_VERSION:
-                raise InputError(f"{folder.location} has format {version}, from a newer beam-correl.")
-            yield file
+    def _without_shared(self, results: Sequence[GroupResult]) -> Sequence[GroupResult]:
+        """If many groups have windows, or `latest`, this writes those."""
+        ordered = sorted(results, key=lambda pair: (pair[0] or "", pair[1].sequence))
+        windows, latest = ([pair for pair in ordered if pair[1].is_latest == kind] for kind in (False, True))
+        if are_many({group for group, _ in windows}):
+            name, clock = sharing.next_name(self.root), windows[0][1].clock
+            for table in _HISTORY:
+                contents = [(one.sequence, row_count(table, one), group_tag(group)) for group, one in windows]
+                tables = (to_table(table, some, clock, True) for some in _bounded(windows))
+                parquet.write(self.root / table, name, schema(table, clock, True), tables, contents)
+                self.file_counts[table] += 1
+            windows = []
+        if are_many(latest):
+            sharing.replace_latest(self.root / "latest", to_table("latest", latest, latest[0][1].clock, True))
+            latest = []
+        return windows + latest
 
     def _without_latest(
         self, results: Sequence[GroupResult], grow: bool = False
@@ -234,12 +238,22 @@ class OutputFolder:
         for (group, is_latest), alike in groupby(ordered, lambda pair: (pair[0], pair[1].is_latest)):
             some = list(alike)
             if is_latest:
+                self._unshare("latest")
                 rows = to_table("latest", some[-1:], some[-1][1].clock, group is not None)
-                data = self._latest[group].with_rows(rows, _encoded) if grow else _encoded([rows], [], 0)
-                with (self.root / "latest").create(f"{group_tag(group)}-latest.parquet") as stream:
+                data = (
+                    self._latest[group].with_rows(rows, parquet.encoded)
+                    if grow
+                    else parquet.encoded([rows], [], 0)
+                )
+                with (self.root / "latest").create(sharing.latest_name(group)) as stream:
                     stream.write(data)
             else:
                 yield group, {pair[1].sequence: pair for pair in some}
+
+    def _unshare(self, table: str) -> None:
+        if table not in self._unshared:
+            sharing.split_latest(self.root / table)
+            self._unshared.add(table)
 
     def _add(self, table: str, group: Group, windows: list[GroupResult], grow: bool) -> None:
         contents = [(result.sequence, row_count(table, result)) for _, result in windows]
@@ -252,15 +266,21 @@ class OutputFolder:
         self._close(table, group)
         parts = _bounded(windows) if table == "assignments" else [windows]
         tables = (to_table(table, some, clock, grouped) for some in parts)
-        self._write(table, _name(group, contents[0][0]), schema(table, clock, grouped), tables, contents)
+        parquet.write(
+            self.root / table, _name(group, contents[0][0]), schema(table, clock, grouped), tables, contents
+        )
         self.file_counts[table] += 1
 
     def _extend(self, table: str, group: Group, rows: pa.Table, contents: WindowRows) -> None:
         file = self._close(table, group)
-        if file is None or (data := file.with_rows(rows, contents, _encoded)) is None:
+        if file is None or (data := file.with_rows(rows, contents, parquet.encoded)) is None:
             has_room = self._growing_bytes < _MOST_BYTES_GROWING
             file = GrowingFile(_name(group, contents[0][0]))
-            data = file.with_rows(rows, contents, _encoded) if has_room else _encoded([rows], contents, 0)
+            data = (
+                file.with_rows(rows, contents, parquet.encoded)
+                if has_room
+                else parquet.encoded([rows], contents, 0)
+            )
             self.file_counts[table] += 1
         with (self.root / table).create(file.name) as stream:
             stream.write(data)
@@ -273,55 +293,26 @@ class OutputFolder:
         self._growing_bytes -= file.size if file else 0
         return file
 
-    def _shorten(self, table: str, name: str, sequence: int) -> None:
-        """Cut off the windows from `sequence` on."""
-        contents = self._contents(table, name)
-        kept = [entry for entry in contents if entry[0] < sequence]
-        if len(kept) < len(contents):
-            with self._opened(table, name) as file:
-                rows = file.read().slice(0, sum(count for _, count in kept))
-            metadata = file_metadata(rows.column_names)
-            self._write(table, name, rows.schema.with_metadata(metadata), [rows], kept)
-
     def _written(self, table: str, group: Group, first: int, last: int) -> set[int]:
         """Which windows the table has, looking only at the files that may hold `first` to `last`."""
         names = [name for name in (self.root / table).names() if name.startswith(f"{group_tag(group)}-")]
         start, stop = (bisect_right(names, _name(group, sequence)) for sequence in (first, last))
         nearby = names[max(0, start - 1) : stop]
-        return {sequence for name in nearby for sequence, _ in self._contents(table, name)}
-
-    def _contents(self, table: str, name: str) -> WindowRows:
-        with self._opened(table, name) as file:
-            listed = (file.metadata.metadata or {}).get(_CONTENTS.encode(), "[]")
-        return [(sequence, rows) for sequence, rows in json.loads(listed)]
-
-    def _write(
-        self, table: str, name: str, target: pa.Schema, parts: Iterable[pa.Table], contents: WindowRows
-    ) -> None:
-        with (self.root / table).create(name) as stream:
-            _write_parquet(stream, target, parts, contents)
+        return {sequence for name in nearby for sequence, _ in parquet.listing(self.root / table, name)}
 
 
-def _write_parquet(
-    stream: pa.NativeFile, target: pa.Schema, parts: Iterable[pa.Table], contents: WindowRows, skip: int = 0
-) -> None:
-    options = {
-        "use_dictionary": _DICTIONARY_COLUMNS,
-        "write_statistics": ["as_of", "window_end"],
-        # Measured values do not shrink.
-        "compression": {one.name: "none" if one.type == pa.float64() else "snappy" for one in target},
-    }
-    with pq.ParquetWriter(stream, target, **options) as writer:
-        stream.write(bytes(skip))  # the footer says where the rows are, so readers never look here
-        for rows in filter(len, parts):
-            writer.write_table(rows)
-        writer.add_key_value_metadata({_CONTENTS: json.dumps(contents)})
-
-
-def _encoded(parts: list[pa.Table], contents: WindowRows, start: int) -> bytes:
-    stream = pa.BufferOutputStream()
-    _write_parquet(stream, parts[0].schema, parts, contents, start)
-    return bytes(stream.getvalue())
+def _shorten(folder: Folder, name: str, reached: Mapping[str, int]) -> bool:
+    """Cut off each group's windows from the sequence number that it has reached. Returns whether there were any."""
+    contents, owner = parquet.listing(folder, name), name.partition("-")[0]
+    is_kept = [sequence < reached.get(tag[0] if tag else owner, 0) for sequence, _, *tag in contents]
+    if all(is_kept):
+        return False
+    if any(is_kept):
+        rows = filtered(parquet.read(folder, name), np.repeat(is_kept, [entry[1] for entry in contents]))
+        parquet.write(folder, name, rows.schema, [rows], list(compress(contents, is_kept)))
+    else:
+        folder.delete(name)
+    return True
 
 
 def _name(group: Group, sequence: int) -> str:

@@ -22,6 +22,7 @@ from beam_correl.store.checkpoint import Checkpoint
 from beam_correl.store.guard import ENGINE_SETTINGS
 from beam_correl.store.output import OutputFolder
 from beam_correl.store.progress import live_progress
+from beam_correl.store.sharing import SHARED
 from beam_correl.store.tables import clock_of, schema, widened
 from beam_correl.ticks.feed import Feed
 from beam_correl.ticks.segmenter import Segment, Segmenter
@@ -63,7 +64,11 @@ class StoredResults:
                     for name, value in equal.items():
                         rows = rows if value is None else rows.filter(pc.equal(rows[name], value))
                     pieces.append(rows)
-        return pa.concat_tables(pieces)
+        rows = pa.concat_tables(pieces)
+        # Files that groups share lie among a group's own in no order.
+        keys = [(name, "ascending") for name in ("group", "as_of") if name in rows.column_names]
+        is_shared = any(name.startswith(SHARED) for name in (self.output.root / table).names())
+        return rows.sort_by(keys) if is_shared and keys else rows
 
     def engine_settings(self) -> dict[str, Any]:
         folder = self.output.checkpoints.folder

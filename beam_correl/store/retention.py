@@ -1,14 +1,15 @@
 """`--keep`: which of a folder's files hold nothing but old windows. Nothing else ever removes a window."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby, takewhile
 
-from beam_correl.core import Clock, Group, InputError, Length
+from beam_correl.core import Clock, Group, InputError, Length, arrow
+from beam_correl.store import parquet
 from beam_correl.store.checkpoint import group_tag
 from beam_correl.store.folder import Folder
 from beam_correl.store.guard import TABLE_FILE
-from beam_correl.store.renewal import WindowRows
+from beam_correl.store.sharing import SHARED
 from beam_correl.store.tables import REJECTED, GroupResult
 
 _TABLES = ("windows", "assignments", "clusters", "events")  # while `windows` has a window, they all do
@@ -39,13 +40,7 @@ class Retention:
                 self._periods[group], self._cutoffs[group] = period, cutoff
             yield is_new, list(some)
 
-    def expired(
-        self,
-        root: Folder,
-        contents: Callable[[str, str], WindowRows],
-        last_closing: Callable[[str], int],
-        counts: Counter[str],
-    ) -> dict[str, list[str]]:
+    def expired(self, root: Folder, counts: Counter[str]) -> dict[str, list[str]]:
         """Each table's files to remove, in a safe order. `counts` becomes how many will be left."""
         if not self._cutoffs:
             return {}
@@ -54,13 +49,22 @@ class Retention:
             for match in filter(None, map(TABLE_FILE.fullmatch, (root / table).names())):
                 by_group[match["group"]].append(match[0])
         expired: dict[str, list[str]] = {table: [] for table in files}
+
+        def last_closing(name: str) -> int:
+            with parquet.opened(root / "windows", name) as file:
+                return int(arrow.numbers(file.read(["as_of"])[0]).max())
+
+        oldest = min(self._cutoffs.values())
+        shared = [name for name in files["windows"][SHARED] if last_closing(name) < oldest]
+        for table in _TABLES:
+            expired[table] += [name for name in files[table][SHARED] if name in shared]
         while self._cutoffs:
             group, cutoff = self._cutoffs.popitem()
             kept = next(name for name in files["windows"][group_tag(group)] if last_closing(name) >= cutoff)
-            sequence = contents("windows", kept)[0][0]
+            sequence = parquet.listing(root / "windows", kept)[0][0]
             for table in _TABLES:
                 for name in files[table][group_tag(group)]:
-                    if contents(table, name)[-1][0] >= sequence:
+                    if parquet.listing(root / table, name)[-1][0] >= sequence:
                         break
                     expired[table].append(name)
         # A rejected record may have no time. It goes with the windows that were written after it.

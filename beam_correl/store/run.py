@@ -89,7 +89,7 @@ class Run:
         self.output.checkpoints.save(saved)
         sequences = newer.sequences | {group: sequence for group, (_, sequence) in revised.items()}
         files = {table: len((self.output.root / table).names()) for table in self.output.file_counts}
-        self.output.discard_from(sequences, live_progress(saved).rejected)
+        self.output.discard_from(sequences, live_progress(saved).rejected, is_revision=True)
         for table, count in files.items():
             self.output.file_counts[table] -= count - len((self.output.root / table).names())
 

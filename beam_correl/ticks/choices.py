@@ -19,6 +19,7 @@ from beam_correl.core import (
     counted,
     has_values,
     listed,
+    positions,
     realign,
     select,
     union,
@@ -106,10 +107,12 @@ class Choices:
             is_final[~is_final] = np.isfinite(seen.values[~is_final]).sum(axis=1) >= diagnosis.FEWEST_VALUES
         is_final &= codes != AUTO
         streams, trial = union([seen.streams, self.streams]), _rows(_last(seen, TRIAL_TICKS), ~is_final)
-        all_codes, all_periods = self.of(streams)
-        all_codes, all_periods = all_codes.copy(), all_periods.copy()
-        is_judged = realign(np.ones(len(codes), bool), seen.streams, streams, False)
-        all_codes[is_judged], all_periods[is_judged] = codes, periods
+        # Only the few that were seen are looked up: over a long job, names that have gone far outnumber them.
+        judged, is_old = positions(seen.streams, streams), np.ones(len(streams), bool)
+        is_old[judged] = positions(seen.streams, self.streams) >= 0
+        all_codes, all_periods = np.empty(len(streams), np.int8), np.empty(len(streams))
+        all_codes[is_old], all_periods[is_old] = self.codes, self.periods
+        all_codes[judged], all_periods[judged] = codes, periods
         has_voted = self.usual is not None or len(seen) >= diagnosis.FEWEST_VALUES
         usual_now = self.usual or (usual if has_voted else None)
         return Choices(

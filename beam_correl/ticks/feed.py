@@ -17,6 +17,7 @@ from beam_correl.core import (
     Group,
     IndexOptions,
     InputError,
+    Names,
     Options,
     counted,
     listed,
@@ -72,6 +73,7 @@ class Feed:
         self.known_ticks = 0  # skipped, because an earlier run had them
         self._strays: list[str] = []
         self._columns: set[str] = set()  # of wide input, whether or not they have values
+        self._last_columns: Names = ()
         self._not_positive = 0  # values that have no log-return
 
     def take(self, batches: Iterable[tuple[Group, Batch]]) -> Iterator[list[GroupSegment]]:
@@ -212,7 +214,8 @@ class Feed:
 
     def _cut(self, group: Group, batch: Batch) -> list[Segment]:
         self._histories[group].record(batch)
-        if isinstance(batch, Block):
+        if isinstance(batch, Block) and batch.streams is not self._last_columns:
+            self._last_columns = batch.streams
             self._columns.update(batch.streams)
         return list(self._segmenters[group].push(batch))
 

@@ -95,3 +95,29 @@ def test_resampling_sums_every_row_unless_the_last_is_to_be_kept(keep_last):
     assert found.neighbours().correlation.max() == pytest.approx(
         sums.corr().replace(1, -1).max().max(), abs=1e-6
     )
+
+
+@pytest.mark.parametrize("keys", [["stream"], ["host", "stream"]])
+@pytest.mark.parametrize("order", ["time", "stream", "value"])
+def test_names_are_known_again_from_chunk_to_chunk(keys, order, tmp_path, monkeypatch):
+    monkeypatch.setattr("beam_correl.read.vocabulary._FEW_NAMES", 3)
+    rng = np.random.default_rng(0)
+    rows = pd.MultiIndex.from_product([range(60), range(90)], names=["time", "n"]).to_frame(index=False)
+    rows = rows[(rows.n < 30 + rows.time) & (rng.random(len(rows)) < 0.9)]
+    rows = rows.assign(
+        host="h" + (rows.n % 2).astype(str), stream="s" + rows.n.astype(str), value=rng.random(len(rows))
+    )
+    spelt = rows.assign(stream=rows.stream.where(rows.time % 7 > 0, rows.stream + " "))
+    spelt[["time", *keys, "value"]].sort_values(order).to_parquet(
+        tmp_path / "rows.parquet", row_group_size=70
+    )
+    with opened(tmp_path / "rows.parquet", stream_column=keys) as archive:
+        found = [batch.rows() for _, batch in archive.batches()]
+    values = {
+        (t, one.streams[c]): v
+        for one in found
+        for t, c, v in zip(one.times, one.codes, one.values, strict=True)
+    }
+    assert values == dict(
+        zip(zip(rows.time, rows[keys].agg("/".join, axis=1), strict=True), rows.value, strict=True)
+    )

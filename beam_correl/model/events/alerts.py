@@ -1,6 +1,7 @@
 """Notice within a segment or two that a stream has detached, got stuck or gone silent."""
 
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 import numpy as np
 
@@ -79,7 +80,8 @@ class Watch:
             gone.update(zip(select(self.streams, is_leaving), self.since[is_leaving].tolist(), strict=True))
         usual = Usual(aligned(self.usual.mean), aligned(self.usual.variance), aligned(self.usual.count))
         run, habits, missed = aligned(self.run), aligned(self.habits), aligned(self.missed)
-        gone = dict(list(gone.items())[-_MOST_GONE:])
+        for name in list(islice(gone, max(0, len(gone) - _MOST_GONE))):
+            del gone[name]
         return Watch(streams, alert, since, usual, run, habits, missed, self.tails, gone, self.turn)
 
     def rewound(self, streams: Names, alert: Ints | None) -> "Watch":

@@ -96,7 +96,7 @@ class Monitor:
         alert = np.full_like(watch.alert, Alert.SILENT) if pulse.is_silent else watch.alert
         assignments = replace(assignments, recent=recent, surprise=surprise, alert=alert)
         return Monitor(watch, levels, past, pulse), replace(
-            result, assignments=assignments, events=pauses + events, gone=tuple(watch.gone)
+            result, assignments=assignments, events=pauses + events
         )
 
     def _primed(self, segments: dict[int, Ccr], number: int, clustering: ClusteredWindow) -> "Monitor":

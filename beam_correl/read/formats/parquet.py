@@ -19,6 +19,8 @@ from beam_correl.read.formats.table import (
 )
 from beam_correl.read.formats.typed import is_simple, simplified
 
+_MANY_NAMES, _CELLS_FOR_MANY_NAMES = 100_000, 13_000_000
+
 # In nanoseconds, the old INT96 type wraps around: the year 9999 would become 1816.
 _open = partial(pq.ParquetFile, coerce_int96_timestamp_unit="us")
 
@@ -50,7 +52,9 @@ class ParquetTable(RawTable):
 
     def parts(self) -> list[range]:
         """Runs of row groups that are each worth a worker's while."""
-        bundles = _bundles(self._footers.open(self._file).metadata, len(self.columns), self.row_groups)
+        bundles = _bundles(
+            self._footers.open(self._file).metadata, CHUNK_CELLS // len(self.columns), self.row_groups
+        )
         return [range(groups[0], groups[-1] + 1) for groups, _ in bundles]
 
     def sample(self, columns: Sequence[str]) -> Chunk:
@@ -64,29 +68,40 @@ class ParquetTable(RawTable):
         metadata = self._footers.open(self._file).metadata
         texts = [name for name in labels if arrow.is_text(self.types[self.columns.index(name)])]
         texts = texts if self._is_simple else []
-        rows = max(256, CHUNK_CELLS // len(columns))
+        cells = CHUNK_CELLS
+        if many := [name for name in texts if self.rows > CHUNK_CELLS and self._seldom_repeats(name)]:
+            # A dictionary would save nothing, and would end a chunk with its row group. Each chunk should
+            # have every name several times, as it looks them all up.
+            texts, cells = [name for name in texts if name not in many], _CELLS_FOR_MANY_NAMES
+        rows = max(256, cells // len(columns))
         with self._file.open() as stream:
             # With pre_buffer, Arrow holds every row group that it has yet to decode.
             parquet = _open(stream, metadata=metadata, read_dictionary=texts, pre_buffer=False)
-            for groups, first in _bundles(metadata, len(columns), self.row_groups):
+            for groups, first in _bundles(metadata, cells // len(columns), self.row_groups):
                 for batch in parquet.iter_batches(rows, groups, columns):
                     yield _chunk(batch, self.name, first, self._is_simple)
                     first += len(batch)
 
+    def _seldom_repeats(self, column: str) -> bool:
+        texts = next(self._footers.open(self._file).iter_batches(_MANY_NAMES, columns=[column]))[0]
+        return bool(2 * len(texts.unique()) > _MANY_NAMES)
+
     def column_readers(self) -> list[ColumnReader]:
-        bundles = _bundles(self._footers.open(self._file).metadata, len(self.columns), self.row_groups)
+        bundles = _bundles(
+            self._footers.open(self._file).metadata, CHUNK_CELLS // len(self.columns), self.row_groups
+        )
         return [
             partial(_read_groups, self._file, self._footers, self._is_simple, *bundle) for bundle in bundles
         ]
 
 
-def _bundles(metadata: pq.FileMetaData, width: int, wanted: range) -> Iterator[tuple[list[int], int]]:
+def _bundles(metadata: pq.FileMetaData, most_rows: int, wanted: range) -> Iterator[tuple[list[int], int]]:
     """Runs of row groups, each with its first row, so that tiny row groups are read together."""
     groups: list[int] = []
     first, rows = sum(metadata.row_group(group).num_rows for group in range(wanted.start)), 0
     for group in wanted:
         size = metadata.row_group(group).num_rows
-        if rows and (rows + size) * width > CHUNK_CELLS:
+        if rows and rows + size > most_rows:
             yield groups, first
             groups, first, rows = [], first + rows, 0
         groups.append(group)
