@@ -21,6 +21,7 @@ from beam_correl.report.contents import RunRecord
 from beam_correl.report.files import discard_report, finish_run
 from beam_correl.report.outcome import Outcome
 from beam_correl.result import Result, open_results
+from beam_correl.store.earlier import EarlierWindows
 from beam_correl.store.output import OutputFolder
 from beam_correl.store.progress import earlier_ticks
 from beam_correl.store.run import earlier_recipe, open_run, options_for
@@ -149,7 +150,7 @@ def cluster(
     else:
         given.setdefault("horizon", None)  # so that `Options` says that it is required
         result = _cluster_in_memory(frame, Options(**given), reading, library)
-    return result if resume else replace(result, _open_input=partial(_opened, frame, reading))
+    return result if resume else replace(result, _earlier=EarlierWindows(partial(_opened, frame, reading)))
 
 
 def _cluster_in_memory(frame: Any, options: Options, reading: ReadOptions, library: str | None) -> Result:

@@ -1,34 +1,31 @@
 """What `cluster` returns and `open_results` reads: the tables, and answers about any of their windows."""
 
 import html
-from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_correl.core import Floats, Group, InputError, Ints, Options, Time, arrow, positions
+from beam_correl.core import Floats, Group, InputError, Options, Time, arrow
 from beam_correl.core.options import as_list
 from beam_correl.core.paths import Location
-from beam_correl.model import hierarchy, neighbours
-from beam_correl.model.ccr.window import Window
-from beam_correl.read.archive import Archive
+from beam_correl.model import hierarchy
 from beam_correl.read.times import parse_time
 from beam_correl.report.contents import Contents, RunRecord
 from beam_correl.report.document import render
-from beam_correl.report.labels import read_labels
+from beam_correl.report.files import save_page
+from beam_correl.report.labels import Sheet
 from beam_correl.report.plots import Plots
 from beam_correl.store.changes import changes
 from beam_correl.store.checkpoint import Checkpoint
+from beam_correl.store.earlier import EarlierWindows
 from beam_correl.store.results import (
     Neighbourhood,
     StoredResults,
-    ccr_of,
     latest_windows,
     neighbour_rows,
 )
@@ -42,8 +39,6 @@ from beam_correl.store.tables import (
     library_named,
     library_of,
 )
-from beam_correl.ticks.feed import Feed
-from beam_correl.ticks.segmenter import Segment, Segmenter
 
 _TABLES = (*TABLES, TRANSFORMS_TABLE)
 
@@ -66,7 +61,8 @@ class Result:
     _arrow: dict[str, pa.Table]
     _checkpoint: Checkpoint
     _record: RunRecord
-    _open_input: Callable[[], Archive] | None = None  # for earlier windows, if the input holds them all
+    _earlier: EarlierWindows = field(default_factory=EarlierWindows)
+    _labels: Sheet | None = None  # those that its folder keeps
 
     @classmethod
     def of(
@@ -117,14 +113,18 @@ class Result:
 
     def labels(self, k: int | None = None, at: Time | None = None, *, group: str | None = None) -> Any:
         """Each clustered stream's cluster; or with `k`, its place among so many branches of `linkage`, from 0."""
-        one = self._at(at, group)
-        streams = one.clustered()
-        if k is not None and not 1 <= k <= len(streams):
-            raise InputError(f"`k` must be from 1 to {len(streams):,}, the number of clustered streams.")
-        labels = one.clusters[streams] if k is None else hierarchy.cut(self._tree(one), k)
-        names = [one.window.streams[stream] for stream in streams]
+        rows = self._rows_at(at, group) or self._of_group("latest", group)
+        if not rows.num_rows:
+            self._at(at, group)  # it says why there is none
+        rows = rows.filter(rows["cluster"].is_valid())
+        if k is not None and not 1 <= k <= len(rows):
+            raise InputError(f"`k` must be from 1 to {len(rows):,}, the number of clustered streams.")
+        labels = (
+            arrow.numbers(rows["cluster"]) if k is None else hierarchy.cut(self.linkage(at, group=group), k)
+        )
+        names = arrow.to_texts(rows["stream"])
         if library_of(self.latest) == "pandas":
-            return import_module("pandas").Series(labels, names, name="cluster").rename_axis("stream")
+            return import_module("pandas").Series(labels.copy(), names, name="cluster").rename_axis("stream")
         table = pa.table({"stream": arrow.from_texts(names), "cluster": arrow.from_numpy(labels)})
         return converted(table, library_of(self.latest))
 
@@ -144,26 +144,19 @@ class Result:
         path: Location,
         *,
         stream_labels: Mapping[str, str] | Location | None = None,
+        label_column: str | None = None,
         group: str | None = None,
     ) -> None:
-        """Write the HTML report. `stream_labels` maps streams to labels, or names a CSV file that does."""
-        if isinstance(stream_labels, Location):
-            stream_labels = read_labels(stream_labels)
-        elif stream_labels is not None:
-            # `label == label` is false for NaN, which is how pandas says that there is none.
-            pairs = stream_labels.items()
-            stream_labels = {
-                str(name): str(label) for name, label in pairs if label is not None and label == label
-            }
-        Path(path).write_bytes(render(self._contents, stream_labels, group))
+        """Write the HTML report. `stream_labels` maps streams to labels, or names a table that does."""
+        save_page(self._contents, path, stream_labels, label_column, group)
 
     def _repr_html_(self) -> str | None:
         """The report, in a frame whose scripts cannot reach the notebook."""
         if not len(self.latest):
             return None
         page = html.escape(render(self._contents).decode())
-        style = "width: 100%; height: 800px; border: 1px solid #ddd"
-        return f'<iframe sandbox="allow-scripts" title="beam-correl report" style="{style}" srcdoc="{page}"></iframe>'
+        style, allowed = "width: 100%; height: 800px; border: 1px solid #ddd", "allow-scripts allow-downloads"
+        return f'<iframe sandbox="{allowed}" title="beam-correl report" style="{style}" srcdoc="{page}"></iframe>'
 
     def __getitem__(self, table: str) -> Any:
         if table not in _TABLES:
@@ -176,7 +169,7 @@ class Result:
 
     @property
     def _contents(self) -> Contents:
-        return Contents.of_tables(self._arrow, self._checkpoint, self._record)
+        return replace(Contents.of_tables(self._arrow, self._checkpoint, self._record), sheet=self._labels)
 
     def _tree(self, one: Neighbourhood) -> Floats:
         correlations = np.nan_to_num(one.in_step().matrices(())[1])
@@ -186,16 +179,25 @@ class Result:
         return hierarchy.linkage(distances, one.clusters[one.clustered()])
 
     def _at(self, at: Time | None, group: Group) -> Neighbourhood:
-        windows = self._of_group("windows", group)
-        ((_, latest),) = latest_windows(self._checkpoint, group, None)
-        clock = clock_of(self._arrow["windows"].schema)
-        if at is None or (limit := parse_time(str(at), clock, end=True)) >= latest.window.end:
+        if (rows := self._rows_at(at, group)) is None:
+            ((_, latest),) = latest_windows(self._checkpoint, group, None)
             return latest
+        return self._earlier.at(int(arrow.numbers(rows["as_of"])[0]), group, rows, self.options)
+
+    def _rows_at(self, at: Time | None, group: Group) -> pa.Table | None:
+        """The assignments of the last window that ends by `at`; None if that is the latest."""
+        windows, latest = self._of_group("windows", group), self._of_group("latest", group)
+        if at is None or not latest.num_rows:
+            return None
+        limit = parse_time(str(at), clock_of(windows.schema), end=True)
+        if limit >= arrow.numbers(latest["window_end"])[0]:
+            return None
         ends, closings = (arrow.numbers(windows[name]) for name in ("window_end", "as_of"))
         if not (ends <= limit).any():
             raise InputError(f"No window ends by {at}.")
         # While the input pauses, several windows share an end. The first of them is the full one.
-        return self._earlier(int(closings[ends == ends[ends <= limit].max()].min()), group)
+        as_of, rows = closings[ends == ends[ends <= limit].max()].min(), self._of_group("assignments", group)
+        return rows.filter(pc.equal(rows["as_of"].cast(pa.int64()), int(as_of)))
 
     def _of_group(self, table: str, group: Group) -> pa.Table:
         rows = self._arrow[table]
@@ -204,22 +206,6 @@ class Result:
                 "This result has no groups." if group else "This result has groups. Name one with `group`."
             )
         return rows if group is None else rows.filter(pc.equal(rows["group"], group))
-
-    def _earlier(self, as_of: int, group: Group) -> Neighbourhood:
-        """Keeping every window would take as much memory as the input, so its segments are cut again."""
-        if self._open_input is None:
-            raise InputError(
-                "A folder keeps the values of its latest window only. For earlier ones, cluster the whole input."
-            )
-        with self._open_input() as archive:
-            segments = _segments_until(archive, self.options, as_of, group)
-        ccrs = [ccr for segment in segments if (ccr := ccr_of(segment, self.options))]
-        rows = self._of_group("assignments", group)
-        rows = arrow.filtered(rows, arrow.numbers(rows["as_of"]) == as_of)
-        lags = arrow.numbers(rows["lag"].fill_null(0))
-        if not ccrs or not _agrees(window := Window(ccrs), rows, lags):
-            raise InputError("The input has changed since it was clustered. Cluster it again.")
-        return Neighbourhood(window, arrow.numbers(rows["cluster"]), False, lags, self.options.max_lag or 0)
 
 
 def open_results(folder: Location, tables: str | None = None) -> Result:
@@ -236,26 +222,4 @@ def open_results(folder: Location, tables: str | None = None) -> Result:
         rows[REJECTED] = contents.rejected
     checkpoint = stored.checkpoint() if stored.output.checkpoints.exists() else Checkpoint({})
     record = replace(contents.record, settings=contents.record.settings or stored.engine_settings())
-    return Result.of(rows, checkpoint, record, library)
-
-
-def _segments_until(archive: Archive, options: Options, as_of: int, group: Group) -> list[Segment]:
-    """Those of the group's window that closed at `as_of`."""
-    newest: deque[Segment] = deque(maxlen=options.segments_per_horizon)
-    batches = (pair for pair in archive.batches(bool(options.resample)) if pair[0] == group)
-    for some in Feed(options, Segmenter).take(batches):
-        for _, segment in some:
-            newest.append(segment)
-            if segment.place.as_of == as_of:
-                return [one for one in newest if segment.place.number - one.place.number < len(newest)]
-    return []
-
-
-def _agrees(window: Window, assignments: pa.Table, lags: Ints) -> bool:
-    """Whether a window has the streams of these rows, and their correlations."""
-    if window.streams != tuple(arrow.to_texts(assignments["stream"])):
-        return False
-    medoids: Ints = positions(arrow.to_texts(assignments["medoid"]), window.streams)
-    streams, reported = np.flatnonzero(medoids >= 0), arrow.numbers(assignments["correlation"])
-    found = neighbours.correlations(window, streams, medoids[streams], lags[streams])
-    return np.allclose(found, reported[streams], rtol=0, atol=1e-5, equal_nan=True)
+    return replace(Result.of(rows, checkpoint, record, library), _labels=contents.sheet)
