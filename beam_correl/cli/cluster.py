@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from beam_correl.cli import local, remote
 from beam_correl.cli.arguments import add_inputs, add_options, job_options, read_options
-from beam_correl.cli.report import write_run_report
+from beam_correl.cli.report import add_label_arguments, given_labels, write_run_report
 from beam_correl.cli.text import cluster_lines, print_notes, printable
 from beam_correl.core import Group, InputError, Options, counted
 from beam_correl.core.options import flag
@@ -26,6 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_inputs(parser)
     parser.add_argument("--output", required=True, metavar="DIR", help="the folder for the result tables")
     parser.add_argument("--no-report", action="store_true", help="do not write DIR/report.html")
+    add_label_arguments(parser)
     add_options(parser, Options, "clustering")
     local.add_arguments(parser)
     remote.add_arguments(parser)
@@ -34,6 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     output = OutputFolder(arguments.output)
     options = job_options(arguments, Options, output)
+    given_labels(arguments)  # so that a file that cannot be read is refused before anything changes
     if remote.is_wanted(arguments):
         _refuse_on_an_engine(arguments)
         return remote.run(arguments, options)

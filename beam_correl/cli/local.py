@@ -9,6 +9,7 @@ from beam_correl.cli import follow
 from beam_correl.cli.arguments import add_options, read_options
 from beam_correl.cli.config import add_config
 from beam_correl.cli.process import import_beam
+from beam_correl.cli.report import keep_run_labels
 from beam_correl.cli.text import progress_bar
 from beam_correl.core import IndexOptions, Length, Options
 from beam_correl.job import Job, process_archive
@@ -62,6 +63,8 @@ def finished_job(
             open_run(output, options.settings(), arguments.resume, arguments.overwrite)
         )
         run.before_changes = partial(discard_report, output.root.location)
+        if outcome:
+            keep_run_labels(arguments)
         run.output.retention = output.retention = Retention(keep) if keep else None
         if arguments.follow:
             yield service.follow(run)
