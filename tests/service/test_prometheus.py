@@ -121,6 +121,10 @@ def test_a_node_exporters_own_mix_needs_no_options(command, tmp_path):
         words = "cluster", server.url, "--query", '{job="node"}', "--horizon", "15s", "--segment", "3s"
         printed = command(*words, "--output", tmp_path / "out")
         command(*words, "--output", tmp_path / "raw", "--transform", "none")
+        options = beam_correl.Options(horizon="9s", segment="3s")
+        result = beam_correl.cluster(server.url, options, query='{job="node"}')
+        assert len(result.correlations(at=result.windows.window_end.iloc[1])) > 15  # it asks the server again
+        assert not options.declared_counters  # so the next input that they are used for is not affected
         types = {name: one[0]["type"] for name, one in server.get("/api/v1/metadata").json()["data"].items()}
     transforms = table_of(tmp_path / "out", "transforms").set_index("stream")["transform"]
     metrics = transforms.index.map(metric_of)
