@@ -13,6 +13,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import psutil
@@ -46,24 +47,30 @@ def workers_of(flink: Flink) -> list[psutil.Process]:
     return [child for child in flink.worker_pool.children() if child.status() != psutil.STATUS_ZOMBIE]
 
 
+class Usage(NamedTuple):
+    memory: int  # bytes, at its peak
+    read: int  # bytes
+
+
 @contextlib.contextmanager
-def watching(flink: Flink, one_core_each: bool = False) -> Iterator[dict[int, int]]:
-    """Gives the peak memory of each Python worker that starts meanwhile, in bytes, by its process id."""
-    peaks: dict[int, int] = {}
+def watching(flink: Flink, one_core_each: bool = False) -> Iterator[dict[int, Usage]]:
+    """Gives the usage of each Python worker that starts meanwhile, by its process id."""
+    usage: dict[int, Usage] = {}
     is_over, earlier, cores = threading.Event(), workers_of(flink), psutil.Process().cpu_affinity()
 
     def watch() -> None:
         while not is_over.wait(0.05):
             with contextlib.suppress(psutil.Error):
                 for worker in set(workers_of(flink)).difference(earlier):
-                    if one_core_each and worker.pid not in peaks:
+                    if one_core_each and worker.pid not in usage:
                         for thread in worker.threads():
-                            psutil.Process(thread.id).cpu_affinity([cores[len(peaks) % len(cores)]])
-                    peaks[worker.pid] = max(peaks.get(worker.pid, 0), worker.memory_info().rss)
+                            psutil.Process(thread.id).cpu_affinity([cores[len(usage) % len(cores)]])
+                    memory = max(usage.get(worker.pid, Usage(0, 0)).memory, worker.memory_info().rss)
+                    usage[worker.pid] = Usage(memory, worker.io_counters().read_chars)
 
     (watcher := threading.Thread(target=watch)).start()
     try:
-        yield peaks
+        yield usage
     finally:
         is_over.set()
         watcher.join()
@@ -79,12 +86,12 @@ def run(flink: Flink, archive: Path, output: Path, workers: int) -> tuple[float,
         "--no-report",
         *flink.pipeline_options(),
     ]
-    with watching(flink, one_core_each=True) as peaks, contextlib.redirect_stdout(io.StringIO()):
+    with watching(flink, one_core_each=True) as usage, contextlib.redirect_stdout(io.StringIO()):
         if status := beam_correl([*words, f"--parallelism={workers}", f"--job_name={output.name}"]):
             raise SystemExit(status)
     job = flink.job(output.name)
     assert job
-    return job["duration"] / 1000, max(peaks.values()) / 2**20
+    return job["duration"] / 1000, max(worker.memory for worker in usage.values()) / 2**20
 
 
 def main() -> None:

@@ -31,6 +31,12 @@ _LIVE = {
     ],
     DATAFLOW: ["--enable_streaming_engine"],
 }
+_BATCH = {
+    FLINK: [
+        "--number_of_execution_retries=2",  # Flink's default is to fail when a worker dies
+        "--sdk_worker_parallelism=0",  # a Python process for about each core, not one for all of a machine's slots
+    ],
+}
 _LOG = logging.getLogger(__name__)
 _WAYS_TO_INSTALL = ("sdk_container_image", "extra_packages", "setup_file", "requirements_file")
 
@@ -41,7 +47,11 @@ class JobFailed(Exception):
 
 def pipeline_options(runner: str, flags: Sequence[str] = (), live: bool = False) -> PipelineOptions:
     """Beam's options for a job on FlinkRunner or DataflowRunner. Later flags win, so `flags` can override."""
-    needed = [f"--runner={runner}", *_ALWAYS, *(["--streaming", *_LIVE[runner]] if live else [])]
+    needed = [
+        f"--runner={runner}",
+        *_ALWAYS,
+        *(["--streaming", *_LIVE[runner]] if live else _BATCH.get(runner, [])),
+    ]
     return PipelineOptions([*needed, *flags], save_main_session=False)
 
 

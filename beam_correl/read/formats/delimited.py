@@ -37,6 +37,7 @@ _HEAD_BYTES = 2**18
 _HEAD_LINES = 12
 _ROW_BY_ROW_CELLS = 500_000
 _INFLUX_ERROR = ["error", "reference"]
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 _LABELS = pa.dictionary(pa.int32(), pa.string())
 
 
@@ -284,7 +285,7 @@ class DelimitedTable(RawTable):
         """Rows of the right width, until another table starts."""
         for line, row in rows:
             is_error = bool(self._between) and tidy(self._between[-1][1])[-2:] == _INFLUX_ERROR
-            if is_error or self._dialect.is_header(row) or not is_data(row):
+            if is_error or self._dialect.is_header(row) or not (_ends_in_number(row) or is_data(row)):
                 self._between.append((line, row))
                 _refuse_influx_error(self._between[-2:], self.name)
                 continue
@@ -330,6 +331,11 @@ class DelimitedTable(RawTable):
     def _place(self, lines: Lines, index: int) -> str:
         numbers = (line for line, row in self._split(lines) if row)
         return f"{self.name}, line {next(islice(numbers, index, None))}"
+
+
+def _ends_in_number(row: Row) -> bool:
+    """Most rows show at a glance that they hold data, and trying their times would take far longer."""
+    return len(row) > 1 and not row[0].startswith("#") and _PLAIN_NUMBER.fullmatch(row[-1]) is not None
 
 
 def _split(text: str, first: int, delimiter: str, name: str) -> Iterator[tuple[int, Row]]:
