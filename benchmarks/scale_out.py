@@ -84,6 +84,7 @@ def run(flink: Flink, archive: Path, output: Path, workers: int) -> tuple[float,
         f"--output={output}",
         *LENGTHS,
         "--no-report",
+        "--sdk_worker_parallelism=1",
         *flink.pipeline_options(),
     ]
     with watching(flink, one_core_each=True) as usage, contextlib.redirect_stdout(io.StringIO()):

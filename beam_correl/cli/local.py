@@ -22,8 +22,6 @@ from beam_correl.store.progress import earlier_ticks
 from beam_correl.store.retention import Retention
 from beam_correl.store.run import earlier_recipe, open_run
 
-kafka_settings = follow.kafka_settings
-
 
 def add_arguments(parser: ArgumentParser, results: bool = True) -> None:
     """An index has no `results` to keep, send or serve."""

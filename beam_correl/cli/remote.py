@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from beam_correl.cli.arguments import read_options
-from beam_correl.cli.local import kafka_settings
+from beam_correl.cli.follow import kafka_settings
 from beam_correl.cli.report import write_run_report
 from beam_correl.cli.text import in_shell, print_notes, printable, warn
 from beam_correl.core import Clock, InputError, LiveOptions, Options, counted
@@ -32,6 +32,7 @@ from beam_correl.ticks.segmenter import require_clock
 LOCAL, FLINK, DATAFLOW = RUNNERS = "DirectRunner", "FlinkRunner", "DataflowRunner"
 
 _LIVE_SCHEMES = ("kafka://", "pubsub://")
+_FLINK_ATTEMPTS = 3
 _RESTORES = {FLINK: "savepoint_path", DATAFLOW: "update"}
 
 
@@ -86,6 +87,7 @@ def _run_archive(
 ) -> bool:
     """The folder is begun as a local run begins it, and the job's last step leaves the checkpoint."""
     from beam_correl.dataflow.cluster import CorrelCluster, ReadArchive
+    from beam_correl.dataflow.engines import JobFailed
     from beam_correl.dataflow.tables import WriteTables
 
     root, resume = output.root, arguments.resume
@@ -110,8 +112,19 @@ def _run_archive(
         for note in run.notes:
             warn(note)
 
-    with ExitStack() as held:
-        return _submit(arguments, given, False, build, before_start)
+    # Flink gives up a batch when a worker dies, and Beam has no option against that. Dataflow retries by itself.
+    attempts = _FLINK_ATTEMPTS if arguments.runner == FLINK else 1
+    while True:
+        with ExitStack() as held:
+            result = _submit(arguments, False, build, before_start)
+            try:
+                return _has_ended(result, given)
+            except (JobFailed, InputError) as failure:
+                _remove_scratch(root)
+                if isinstance(failure, InputError) or not (attempts := attempts - 1):
+                    raise
+                warn(f"the job failed, and is submitted again: {str(failure).splitlines()[0][:300]}")
+        resume = not is_aside
 
 
 def _remove_scratch(root: Folder) -> None:
@@ -151,7 +164,7 @@ def _run_topic(
             print(printable(f"The earlier results are kept in {(output.root / OLD).location}."), flush=True)
 
     try:
-        return _submit(arguments, given, True, build, before_start)
+        return _has_ended(_submit(arguments, True, build, before_start), given)
     except Exception:
         if is_replacing and OLD in output.root.names() and not _count(output, "windows"):
             replace_results(output.root, OLD)
@@ -166,30 +179,24 @@ def _send_events(arguments: Namespace, tables: Any) -> None:
 
 
 def _submit(
-    arguments: Namespace,
-    given: dict[str, Any],
-    is_live: bool,
-    build: Callable[[Any], None],
-    before_start: Callable[[], None],
-) -> bool:
-    """Whether the job has run to its end."""
+    arguments: Namespace, is_live: bool, build: Callable[[Any], None], before_start: Callable[[], None]
+) -> Any:
     from beam_correl.dataflow import engines
 
     runner, flags = arguments.runner, arguments.beam_arguments
     result = engines.submit(runner, flags, is_live, build, before_start, arguments.own_flags)
     print(printable(f"Submitted the job to {runner}. It writes to {arguments.output}"), flush=True)
-    if given["no_wait_until_finish"] or given["template_location"]:
-        return False
-    if not _wait(result):
-        sys.exit("beam-correl: the job was cancelled.")
-    return True
+    return result
 
 
-def _wait(result: Any) -> bool:
+def _has_ended(result: Any, given: dict[str, Any]) -> bool:
+    """Waits for the job, unless Beam's options say not to."""
     from beam_correl.dataflow import engines
 
+    if given["no_wait_until_finish"] or given["template_location"]:
+        return False
     try:
-        return engines.wait(result)
+        return engines.wait(result) or sys.exit("beam-correl: the job was cancelled.")
     except KeyboardInterrupt:
         raise KeyboardInterrupt("The job was not cancelled. Stop it through the engine.") from None
 

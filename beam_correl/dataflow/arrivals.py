@@ -22,7 +22,7 @@ from beam_correl.read.options import ReadOptions
 from beam_correl.store.tables import REJECTED
 from beam_correl.ticks.sequencer import Rejected
 
-_PARSED_AT_ONCE_BYTES = 4 * 2**20
+PARSED_AT_ONCE_BYTES = 4 * 2**20
 _SHOWN_CHARACTERS = 1000
 
 
@@ -42,7 +42,7 @@ class Arrival:
     sent: int | None = None  # for an unordered source: the second in which all of it was sent
 
 
-register(Arrival, Rejected)
+register(Arrival, Messages, Rejected)
 
 
 class _Origin(NamedTuple):
@@ -74,9 +74,11 @@ class ParseFn(beam.DoFn):
         self._bytes, self._oldest = 0, None
 
     def process(self, element: Any, timestamp: Any = beam.DoFn.TimestampParam) -> Iterator[Any]:
-        if type(element) is Message:
+        if type(element) is Messages:
+            origin, texts = _Origin(True, None, element.lane), element.texts
+        elif type(element) is Message:
             sent = timestamp.micros // 1_000_000 if element.unordered else None
-            origin, text = _Origin(True, None, element.partition, sent), element.value or b""
+            origin, texts = _Origin(True, None, element.partition, sent), [element.value or b""]
         else:
             group, element = split_group(element)
             origin = _Origin(isinstance(element, bytes), group)
@@ -84,16 +86,16 @@ class ParseFn(beam.DoFn):
                 if isinstance(element, Block):
                     yield repr(group), Arrival(group, element.normalised())
                     return
-                text = element if origin.is_message else _as_json(element)
+                texts = [element if origin.is_message else _as_json(element)]
             except (InputError, TypeError, ValueError, KeyError, AttributeError) as error:
                 record = Rejected(ascii(element)[:_SHOWN_CHARACTERS], f"malformed: {error!a}", group)
                 yield rejection(record, group is not None)
                 return
-        self._texts[origin].append(text)
-        self._bytes += len(text)
+        self._texts[origin] += texts
+        self._bytes += sum(map(len, texts))
         if self._oldest is None or timestamp.micros < self._oldest.micros:
             self._oldest = timestamp
-        if self._bytes >= _PARSED_AT_ONCE_BYTES:
+        if self._bytes >= PARSED_AT_ONCE_BYTES:
             yield from self.finish_bundle()
 
     def finish_bundle(self) -> Iterator[Any]:

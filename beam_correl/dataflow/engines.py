@@ -26,17 +26,15 @@ _LIVE = {
     FLINK: [
         "--checkpointing_interval=30000",
         "--finish_bundle_before_checkpointing",  # or a checkpoint may cover results that are not written yet
+        "--max_bundle_size=200000",  # each bundle writes state; one still ends after a second
+        "--faster_copy",  # or Flink encodes and decodes each record at every step within a task
         "--externalized_checkpoints_enabled",
         "--retain_externalized_checkpoints_on_cancellation",
     ],
     DATAFLOW: ["--enable_streaming_engine"],
 }
-_BATCH = {
-    FLINK: [
-        "--number_of_execution_retries=2",  # Flink's default is to fail when a worker dies
-        "--sdk_worker_parallelism=0",  # a Python process for about each core, not one for all of a machine's slots
-    ],
-}
+# A Python process for about each core, and not one for all of a task manager's slots.
+_BATCH = {FLINK: ["--sdk_worker_parallelism=0"]}
 _LOG = logging.getLogger(__name__)
 _WAYS_TO_INSTALL = ("sdk_container_image", "extra_packages", "setup_file", "requirements_file")
 

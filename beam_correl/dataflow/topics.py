@@ -1,9 +1,10 @@
 """Kafka and Pub/Sub on an engine: messages in, and events out."""
 
-import base64
 import json
 import re
-from collections.abc import Mapping
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,18 @@ import apache_beam as beam
 from apache_beam.io.gcp.pubsub import ReadFromPubSub
 from apache_beam.io.kafka import ReadFromKafka, WriteToKafka, default_io_expansion_service
 from apache_beam.options.pipeline_options import StandardOptions
+from apache_beam.transforms.window import GlobalWindows
 
 from beam_correl.core import InputError
-from beam_correl.dataflow.arrivals import Message
+from beam_correl.dataflow.arrivals import PARSED_AT_ONCE_BYTES, Message
 from beam_correl.dataflow.internals import apply_in_confidence
 from beam_correl.live.kafka import LATEST, Topic, event_messages
+from beam_correl.read.messages import Messages
 
 PUBSUB = "pubsub://"
 
 _CONSUMER = {"auto.offset.reset": "earliest", "isolation.level": "read_committed"}
 _RESETS = dict.fromkeys(LATEST, "latest") | {"smallest": "earliest", "beginning": "earliest", "error": "none"}
-_RSA, _ELLIPTIC = bytes.fromhex("06092a864886f70d0101010500"), bytes.fromhex("06072a8648ce3d0201")  # in DER
 _PEM_SETTINGS = {
     "ssl.ca": "ssl.truststore.certificates",
     "ssl.certificate": "ssl.keystore.certificate.chain",
@@ -57,7 +59,8 @@ class ReadMessages(beam.PTransform):
             with_metadata=True,
             expansion_service=self._service or _service_for(runner),
         )
-        return apply_in_confidence(start, "Kafka", read) | "Messages" >> beam.Map(_from_kafka)
+        gather = beam.ParDo(_ByPartitionFn()).with_output_types(Messages)
+        return apply_in_confidence(start, "Kafka", read) | "Messages" >> gather
 
 
 class WriteEvents(beam.PTransform):
@@ -115,37 +118,19 @@ def java_settings(topic: Topic, settings: Mapping[str, str]) -> dict[str, str]:
 
 
 def _as_pkcs8(pem: str) -> str:
-    """Java reads only PKCS#8, which is the older forms of a key under the name of their algorithm."""
-    found = re.search(r"-----BEGIN (RSA|EC) PRIVATE KEY-----(.*?)-----END", pem, re.DOTALL)
-    if not found:
+    """Java reads only PKCS#8."""
+    if not re.search("-----BEGIN (RSA|EC) PRIVATE KEY-----", pem):
         return pem
+    from cryptography.hazmat.primitives import serialization as forms
+
     try:
-        key = base64.b64decode("".join(found[2].split()), validate=True)
-        algorithm = _RSA if found[1] == "RSA" else _ELLIPTIC + _der_items(_der_items(key)[0x30])[0xA0]
-    except (ValueError, LookupError):
+        key = forms.load_pem_private_key(pem.encode(), password=None)
+    except (ValueError, TypeError):
         raise InputError(
             "Kafka's Java client cannot read this private key, which may be encrypted in an older way. "
             "Convert it with: openssl pkcs8 -topk8 -in KEY -out NEW_KEY"
         ) from None
-    body = base64.encodebytes(
-        _der(0x30, _der(0x02, b"\0") + _der(0x30, algorithm) + _der(0x04, key))
-    ).decode()
-    return f"-----BEGIN PRIVATE KEY-----\n{body}-----END PRIVATE KEY-----\n"
-
-
-def _der(tag: int, content: bytes) -> bytes:
-    size = len(content).to_bytes(4).lstrip(b"\0")
-    return bytes([tag, *([] if len(content) < 128 else [128 + len(size)])]) + size + content
-
-
-def _der_items(data: bytes) -> dict[int, bytes]:
-    """The contents of consecutive items, by their tags."""
-    items = {}
-    while data:
-        start = 2 + max(0, data[1] - 128)
-        end = start + (int.from_bytes(data[2:start]) or data[1])
-        items[data[0]], data = data[start:end], data[end:]
-    return items
+    return key.private_bytes(forms.Encoding.PEM, forms.PrivateFormat.PKCS8, forms.NoEncryption()).decode()
 
 
 def _service_for(runner: str | None) -> Any:
@@ -165,8 +150,27 @@ def _read_pubsub(source: str) -> ReadFromPubSub:
         raise InputError(f"Cannot read {source}: {error}") from None
 
 
-def _from_kafka(record: Any) -> Message:
-    return Message(record.value, str(record.partition))
+class _ByPartitionFn(beam.DoFn):
+    """Kafka's records → `Messages` of one partition. Every step that a lone record takes costs more than parsing it."""
+
+    def start_bundle(self) -> None:
+        self._texts: dict[int, list[bytes]] = defaultdict(list)
+        self._bytes, self._began = 0, 0.0
+
+    def process(self, record: Any) -> Iterator[Any] | None:
+        if not self._bytes:
+            self._began = time.time()  # the records' own timestamps are the time of reading too
+        text = record.value or b""
+        self._texts[record.partition].append(text)
+        self._bytes += len(text) + 1
+        return self.finish_bundle() if self._bytes >= PARSED_AT_ONCE_BYTES else None
+
+    def finish_bundle(self) -> Iterator[Any]:
+        texts, began = self._texts, self._began
+        self.start_bundle()
+        return (
+            GlobalWindows.windowed_value(Messages(some, str(lane)), began) for lane, some in texts.items()
+        )
 
 
 def _from_pubsub(data: bytes) -> Message:

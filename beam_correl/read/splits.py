@@ -12,9 +12,12 @@ from beam_correl.core import Batch, Group, InputError, Notes
 from beam_correl.read.archive import decoded
 from beam_correl.read.files import File
 from beam_correl.read.formats import reading
+from beam_correl.read.formats.delimited import DelimitedTable
 from beam_correl.read.formats.parquet import ParquetTable
 from beam_correl.read.inputs import Inputs
 from beam_correl.read.sort import Deferred
+
+_BLOCK_BYTES = 2 * 2**20  # a worker has one core, so larger blocks would only take memory
 
 RowGroups = list[range | None]  # a file's parts; None is all of it
 
@@ -43,6 +46,8 @@ class Split:
             for table, decoder in self.inputs.tables():
                 if isinstance(table, ParquetTable) and self.row_groups:
                     table.row_groups = self.row_groups
+                if isinstance(table, DelimitedTable):
+                    table.least_block_bytes = _BLOCK_BYTES
                 number = tables.setdefault(table.name, len(tables))
                 with reading(table.name):
                     for group, batch in decoded(table, decoder):

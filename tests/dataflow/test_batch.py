@@ -1,6 +1,7 @@
 """A batch that is spread over many stretches gives what a local run gives, to the last bit."""
 
 import zipfile
+from types import SimpleNamespace
 
 import apache_beam as beam
 import numpy as np
@@ -12,6 +13,7 @@ import beam_correl
 from beam_correl import Block, CorrelCluster, Options, ReadArchive, ReadOptions, WriteTables
 from beam_correl.dataflow import engines
 from beam_correl.dataflow.batch import cutting, numbering, pieces, stretches
+from beam_correl.dataflow.batch.finishing import Finish
 from beam_correl.dataflow.batch.scratch import Scratch
 from beam_correl.read.formats import parquet
 from beam_correl.report.contents import Contents
@@ -266,3 +268,27 @@ def test_the_command_resumes_and_reports_as_a_local_run_does(command, tmp_path, 
     ]
     assert shown[0] == shown[1]
     assert (tmp_path / "spread" / "report.html").exists()
+
+
+@pytest.mark.parametrize("flags", [[], ["--overwrite"]])
+def test_a_batch_that_dies_after_some_windows_is_submitted_again(flags, command, tmp_path, monkeypatch):
+    def in_process(runner, flags, live, build, before_start, own):
+        build(pipeline := beam.Pipeline(FnApiRunner()))
+        before_start()
+        return SimpleNamespace(wait_until_finish=lambda: pipeline.run().wait_until_finish())
+
+    def dying(*arguments):
+        monkeypatch.setattr(Finish, "leave", leave)
+        raise RuntimeError("a worker has died")
+
+    leave, job = Finish.leave, ["cluster", tmp_path / "in.csv", "--horizon=60", "--segment=20", "--no-report"]
+    planted([3, 3], 150).to_csv(tmp_path / "in.csv")
+    command(*job, "--output", tmp_path / "local")
+    if flags:
+        command(*job, "--transform=diff", "--output", tmp_path / "spread")
+    monkeypatch.setattr(engines, "submit", in_process)
+    monkeypatch.setattr(Finish, "leave", dying)
+    engine = "--runner=FlinkRunner", "--environment_type=LOOPBACK"
+    assert command(*job, *engine, *flags, "--output", tmp_path / "spread").count("Submitted") == 2
+    assert_same_folders(tmp_path / "spread", tmp_path / "local")
+    assert not list((tmp_path / "spread").glob("_beam-correl-*"))

@@ -1,4 +1,4 @@
-"""An archive of 64 long CSV files, all of one group, on a real Flink with four slots."""
+"""An archive of 64 long CSV files, all of one group, on a real Flink with four workers."""
 
 import shutil
 import sys
@@ -21,7 +21,7 @@ MILLION_VALUES = 8
 
 @pytest.fixture(scope="module")
 def flink(tmp_path_factory):
-    with Flink(tmp_path_factory.mktemp("flink"), task_managers=2, slots=2) as cluster:
+    with Flink(tmp_path_factory.mktemp("flink"), task_managers=4, slots=1) as cluster:
         yield cluster
 
 
@@ -32,7 +32,7 @@ def archive(tmp_path_factory):
 
 def on_flink(flink, archive, output):
     words = ["cluster", archive, *LENGTHS, "--output", output, f"--job_name={output.name}"]
-    return [*words, *flink.pipeline_options(), "--parallelism=4", "--sdk_worker_parallelism=2"]
+    return [*words, *flink.pipeline_options(), "--parallelism=4", "--sdk_worker_parallelism=1"]
 
 
 def assert_as_local(command, archive, output):
@@ -76,7 +76,7 @@ def test_a_worker_that_is_killed_loses_nothing(flink, archive, command, tmp_path
 
     with ThreadPoolExecutor(1) as thread:
         killing = thread.submit(kill_midway)
-        command(*on_flink(flink, archive, output))
+        printed = command(*on_flink(flink, archive, output))
         killing.result()
-    assert flink.rest(f"/jobs/{flink.job('killed')['jid']}/exceptions")["exceptionHistory"]["entries"]
+    assert printed.count("Submitted") > 1
     assert_as_local(command, archive, output)

@@ -206,6 +206,7 @@ class DelimitedTable(RawTable):
         self._between: list[tuple[int, Row]] = []  # lines without data since the last row that had some
         self._head: list[tuple[int, Row]] = []
         self.next_table: int | None = None
+        self.least_block_bytes = BLOCK_BYTES  # large blocks let Arrow use several cores
         self.goes_on = False  # whether that is this table still, under a header that has changed
 
     @classmethod
@@ -254,7 +255,9 @@ class DelimitedTable(RawTable):
             **dict.fromkeys(labels, _LABELS),
             **dict.fromkeys(values, pa.float64()),
         }
-        size = min(max(BLOCK_BYTES, 2048 * len(self.columns)), 2 * BLOCK_BYTES)  # wide blocks need rows too
+        size = min(
+            max(self.least_block_bytes, 2048 * len(self.columns)), 2 * BLOCK_BYTES
+        )  # wide blocks need rows too
         while self.next_table is None and (lines := self._reader.read(size, quotes=True)).data:
             is_plain = values and self._is_plain(lines.data)
             if (
@@ -263,6 +266,10 @@ class DelimitedTable(RawTable):
                 and (table := self._dialect.parse(lines.data, types, numbers)) is not None
             ):
                 yield Chunk(table, partial(self._place, lines))
+                names = max(
+                    (len(part.dictionary) for label in labels for part in table[label].chunks), default=0
+                )
+                size = max(size, min(1024 * names, BLOCK_BYTES))  # each block pays for its names again
                 continue
             rows = self._data_rows(self._split(lines), self._notes)
             while some := list(islice(rows, max(16, _ROW_BY_ROW_CELLS // len(self.columns)))):
