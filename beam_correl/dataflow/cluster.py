@@ -111,8 +111,13 @@ class CorrelCluster(beam.PTransform):
             )
         if cut.resume_from and not is_direct:
             raise InputError("With `resume_from`, ReadArchive's output must go straight to CorrelCluster.")
-        if cut.resume_from:
-            Run(OutputFolder(cut.resume_from), ours, True, lambda: None)  # refuses other options than its own
+        if cut.resume_from:  # a Run refuses other options than the folder's
+            earlier = Run(OutputFolder(cut.resume_from), ours, True, lambda: None).checkpoint
+            groups = earlier.progress.get("groups", {}) if earlier else {}
+            if any(one.backlog.unfinished is not None for one in groups.values()):
+                raise InputError(
+                    f"A revision of {cut.resume_from} was interrupted. Finish it first, with a local run."
+                )
 
 
 class ReadArchive(beam.PTransform):

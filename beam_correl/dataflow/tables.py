@@ -22,6 +22,7 @@ from beam_correl.store.lock import locked
 from beam_correl.store.output import OutputFolder
 from beam_correl.store.progress import live_progress
 from beam_correl.store.replacing import NEW, finish_replacing, nothing_to_replace_with, replace_results
+from beam_correl.store.sharing import split_latest
 from beam_correl.store.tables import COLUMNS, REJECTED, TABLES, GroupResult, to_table
 from beam_correl.ticks.sequencer import Rejected
 
@@ -179,6 +180,7 @@ def _go_back_to_checkpoint(output: OutputFolder) -> None:
         with locked(output.checkpoints.folder, output.root.location):
             checkpoint = output.checkpoints.load(parts=False)
             output.discard_from(checkpoint.sequences, live_progress(checkpoint).rejected)
+            split_latest(output.root / "latest")  # or several workers would do that at once
 
 
 def _finish(

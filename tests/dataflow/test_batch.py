@@ -18,6 +18,9 @@ from beam_correl.dataflow.batch.scratch import Scratch
 from beam_correl.read.formats import parquet
 from beam_correl.report.contents import Contents
 from beam_correl.store.folder import Folder
+from beam_correl.store.output import OutputFolder
+from beam_correl.store.progress import LIVE, LiveProgress
+from beam_correl.ticks.sequencer import SequencerState
 from tests.reference import TABLES, assert_same_tables, planted, read_tables, with_gaps
 
 
@@ -183,6 +186,49 @@ def test_a_local_run_revises_what_an_engine_began(tmp_path):
     for folder in "spread", "local":
         beam_correl.cluster(frame, options, output=tmp_path / folder, resume=True)
     assert_same_folders(tmp_path / "spread", tmp_path / "local")
+
+
+def test_an_interrupted_revision_is_refused_before_anything_is_written(tmp_path):
+    beam_correl.cluster(fleet()[:200], OPTIONS["ticks"], output=tmp_path / "out")
+    checkpoint = (checkpoints := OutputFolder(tmp_path / "out").checkpoints).load()
+    checkpoint.progress["groups"][None].backlog.unfinished = 0
+    checkpoints.save(checkpoint)
+    read = ReadArchive("never opened.csv", OPTIONS["ticks"], resume_from=tmp_path / "out")
+    with pytest.raises(beam_correl.InputError, match="was interrupted"):
+        _ = beam.Pipeline(FnApiRunner()) | read | CorrelCluster(OPTIONS["ticks"])
+
+
+def test_many_groups_go_from_a_local_run_to_an_engine_and_back(tmp_path):
+    """Locally they share files. One group has nothing new for the engine, and one is new to it."""
+    sites = {f"site {n}": long(planted([2, 2], 100, seed=n)) for n in range(11)}
+    rows = pd.concat([some.assign(site=site) for site, some in sites.items()], ignore_index=True)
+    options, minutes = Options(horizon=30, segment=10), (rows.time - rows.time[0]).dt.seconds // 60
+    beam_correl.cluster(rows, options, group_column="site", output=tmp_path / "whole")
+    here = {"group_column": "site", "output": tmp_path / "out", "resume": True}
+    beam_correl.cluster(rows[(minutes < 45) & (rows.site != "site 3")], options, **here)
+    rows[(minutes < 75) & (rows.site != "site 5")].to_parquet(tmp_path / "in.parquet")
+    spread(tmp_path / "in.parquet", tmp_path / "out", options, ReadOptions(group_column="site"), resume=True)
+    assert pd.read_parquet(tmp_path / "out" / "latest").groupby("group").size().tolist() == [4] * 11
+    beam_correl.cluster(rows, options, **here)
+    assert_same_folders(tmp_path / "out", tmp_path / "whole")
+
+
+def test_a_followers_held_records_are_kept(tmp_path):
+    frame, options = planted([3, 3], 200), OPTIONS["ticks"]
+    beam_correl.cluster(frame[:80], options, output=tmp_path / "out")
+    held = Block(frame.index[80:93].to_numpy(), tuple(frame), frame[80:93].to_numpy().T).normalised()
+    checkpoint = (checkpoints := OutputFolder(tmp_path / "out").checkpoints).load()
+    checkpoint.progress[LIVE] = LiveProgress(sequencers={None: SequencerState(held.clock, held=[held])})
+    checkpoints.save(checkpoint)
+    frame[93:].to_parquet(tmp_path / "in.parquet")
+    spread(tmp_path / "in.parquet", tmp_path / "out", options, resume=True)
+    assert_same_tables(read_tables(tmp_path / "out"), beam_correl.cluster(frame, options))
+
+
+@pytest.mark.parametrize(("runner", "warns"), [(None, False), ("FlinkRunner", True)])
+def test_only_a_cluster_needs_to_be_told_where_scratch_files_go(runner, warns, caplog):
+    scratch = Scratch.of(beam.Pipeline(runner, argv=[]), None)
+    assert (scratch.location is None) == ("--temp_location" in caplog.text) == warns
 
 
 @pytest.mark.parametrize("has_files", [True, False], ids=["scratch files", "no place for them"])

@@ -1,6 +1,8 @@
 """Files that all workers can reach, for values that wait between two steps."""
 
 import logging
+import os
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -9,8 +11,7 @@ from typing import Any
 from uuid import uuid4
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import GoogleCloudOptions
-from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.options.pipeline_options import GoogleCloudOptions, PortableOptions
 from pyarrow import fs
 
 from beam_correl.core import InputError
@@ -18,6 +19,7 @@ from beam_correl.core.paths import Location, absolute, resolve
 from beam_correl.store import codec
 
 PREFIX = "_beam-correl-"
+_LOCAL_RUNNERS = "DirectRunner", "PrismRunner", "InteractiveRunner"
 _LOG = logging.getLogger(__name__)
 
 
@@ -42,9 +44,14 @@ class Scratch:
 
     @classmethod
     def of(cls, pipeline: beam.Pipeline, location: Location | None) -> "Scratch":
-        location = location or pipeline.options.view_as(GoogleCloudOptions).temp_location
-        if not location and isinstance(pipeline.runner, FnApiRunner):
-            location = pipeline.local_tempdir
+        options, runner = pipeline.options, type(pipeline.runner).__name__
+        location = location or options.view_as(GoogleCloudOptions).temp_location
+        if not location and runner == "FnApiRunner":
+            location = pipeline.local_tempdir  # which Beam removes even if the job fails
+        if not location and (
+            runner.endswith(_LOCAL_RUNNERS) or options.view_as(PortableOptions).environment_type == "LOOPBACK"
+        ):
+            location = tempfile.gettempdir()
         if not location:
             _LOG.warning(
                 "Without a --temp_location that all workers share, a group's whole input must fit in memory."
@@ -72,7 +79,8 @@ class Scratch:
             with self._explained():
                 if stream is None:
                     if isinstance(system, fs.LocalFileSystem):
-                        system.create_dir(f"{root}/{self.folder}")
+                        is_private = self.location == tempfile.gettempdir()  # where other users may look
+                        os.makedirs(f"{root}/{self.folder}", 0o700 if is_private else 0o777, exist_ok=True)
                     stream = opened.enter_context(system.open_output_stream(f"{root}/{path}", None))
                 offset = stream.tell()
                 for part in parts:
