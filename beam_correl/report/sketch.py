@@ -29,7 +29,7 @@ _MOST_DENSE, _MOST_DENSE_LATEST = (
     700,
 )  # streams: a dense window has a matrix at hand, but gives no strips
 _FEWEST_PER_CLUSTER = 3
-_ALBUM_BYTES = 2_000_000
+_ALBUM_BYTES = 1_600_000
 _FEWEST_SKETCHES, _MOST_SKETCHES = 8, 400
 _SKETCHES_PER_PART = 32
 

@@ -23,15 +23,13 @@ _FIGURES = ("strength", "recent", "correlation")
 ASSIGNMENT_COLUMNS = ("as_of", "stream", "cluster", *_FIGURES, "status", "alert", "lag")
 
 # What a page may hold, to be shared among its groups.
-_MEMBERSHIPS = (
-    450_000  # streams × evenly spaced windows that can be chosen; as many again for those of events
-)
-_SKETCH_BYTES = 2_400_000
+_MEMBERSHIPS = 600_000  # streams × windows that can be chosen
+_SKETCH_BYTES = 2_400_000  # less most of the values of a window whose strips are on the page
 _BANDS = 60_000  # clusters × windows in the charts
 _STREAMS = 120_000
 
 _MOST_CHOICES = 400
-_FEWEST_OF_EVENTS, _MOST_OF_EVENTS = 10, 1_000  # windows
+_FEWEST_OF_EVENTS, _MOST_OF_EVENTS = 8, 1_000  # windows
 _MOST_POINTS = 1_000
 _ABSENT = len(STATUS_NAMES)
 
@@ -69,13 +67,15 @@ class Timeline:
         """Evenly spaced windows, those with the strongest events, and the latest. Drops sketches that do not fit."""
         as_of, sketches = self._windows["as_of"], self._sketches
         room = _MEMBERSHIPS * self._share / max(1, self._windows["streams"].max())
+        most = int(np.clip(2 * room / 3, _FEWEST_OF_EVENTS, _MOST_OF_EVENTS))
+        of_events = self._events.strongest_windows()[:most]
+        room = min(_MOST_CHOICES, max(room - len(of_events), room / 3))
         is_sketched = np.isin(as_of[:-1], list(sketches))
         even = np.flatnonzero(is_sketched) if is_sketched.any() else np.arange(len(as_of) - 1)
         sketch_bytes = sum(one.curves.size + one.correlations.size for one in sketches.values())
-        excess = max(len(even) / min(room, _MOST_CHOICES), sketch_bytes / _SKETCH_BYTES / self._share)
-        chosen = np.append(_thinned(even, excess), len(as_of) - 1)
-        of_events = self._events.strongest_windows()[: int(np.clip(room, _FEWEST_OF_EVENTS, _MOST_OF_EVENTS))]
-        if sketch_bytes > _SKETCH_BYTES * self._share:
+        heaviness = sketch_bytes / (_SKETCH_BYTES * self._share - 0.8 * self._window_values())
+        chosen = np.append(_thinned(even, max(len(even) / room, heaviness)), len(as_of) - 1)
+        if heaviness > 1:
             drawn = {*as_of[chosen].tolist(), *of_events[: int(_FEWEST_OF_EVENTS * self._share) + 1].tolist()}
             self._sketches = {time: sketch for time, sketch in sketches.items() if time in drawn}
         return np.union1d(chosen, as_of.searchsorted(of_events))
@@ -208,23 +208,29 @@ class Timeline:
         }
 
     def _sketch(self, sketch: Sketch, index: dict[str, int]) -> dict[str, Any] | None:
-        if not all(name in index for name in sketch.streams):  # a run at work has replaced `latest` since
+        streams = np.array([index.get(name, -1) for name in sketch.streams], np.int32)
+        if (streams < 0).any():  # a run at work has replaced `latest` since
             return None
         return {
-            "streams": np.array([index[name] for name in sketch.streams], np.int32),
+            "streams": streams,
             "positions": self._positions(sketch.times),
             "curves": sketch.curves,
             "correlations": sketch.correlations,
             "isPairwise": sketch.is_pairwise,
         }
 
+    def _window_values(self) -> int:
+        """How many the newest complete window has, if it needs strips and they may fit; otherwise 0."""
+        streams, ticks = (self._windows[name][max(0, self._complete - 1)] for name in ("streams", "ticks"))
+        fits = streams * ticks <= strips.MOST_ON_A_PAGE * self._share
+        return int(streams * ticks) if fits and streams > MOST_STREAMS else 0
+
     def _values(self, index: dict[str, int]) -> dict[str, Any] | None:
         """The newest strips that fit, and where among their ticks each choice lies, or -1."""
-        windows, settings = self._windows, self._source.record.settings
-        room, last = strips.MOST_ON_A_PAGE * self._share, max(0, self._complete - 1)
-        streams = windows["streams"][last]
-        if streams <= MOST_STREAMS or streams * windows["ticks"][last] > room:
+        if not self._window_values():
             return None
+        windows, settings = self._windows, self._source.record.settings
+        room = strips.MOST_ON_A_PAGE * self._share
         segments = self._source.segments(self._group)
         sizes = np.cumsum([strips.size_of(segment) for segment in reversed(segments)])
         kept = list(map(strips.Strip.of, segments[np.count_nonzero(sizes > room) :]))

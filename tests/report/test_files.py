@@ -7,7 +7,7 @@ import sys
 import pandas as pd
 import pytest
 
-from beam_correl import cluster
+from beam_correl import InputError, cluster
 from beam_correl.read.archive import Archive
 from beam_correl.report import files
 from tests.reference import planted
@@ -102,3 +102,10 @@ assert main(["report", sys.argv[1]]) == 0
 assert not {"pandas", "plotly", "apache_beam"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script, tmp_path / "out"], check=True)
+
+
+@pytest.mark.parametrize("name", ["x.pdf", "x.PNG", "x.csv"])
+def test_a_page_is_not_saved_under_another_formats_name(tmp_path, name):
+    with pytest.raises(InputError, match=r"Name it x\.html"):
+        cluster(planted([3], 40), horizon=40).save_report(tmp_path / name)
+    assert not list(tmp_path.iterdir())

@@ -48,7 +48,7 @@ def test_the_focus_follows_and_lists_stay_open(page, folders):
     assert page.has_focus("#search")
 
     page.click(".card .more")
-    assert page.has_focus(".card .chip:nth-child(11)")
+    assert page.has_focus(f".card .chip:nth-child({11 if page.width > 700 else 7})")
     page.click("#earlier")
     page.click("#later")
     page.press("ENTER")

@@ -11,7 +11,7 @@ const state = {
   partner: -1,
   opened: new Map(), // how many items of each list the reader has asked for
   touched: null, // the element that was last clicked or focused
-  drift: 0, // the part of a pixel that could not be scrolled
+  pin: null, // where `steadily` last held the page
 };
 
 const byId = (id) => document.getElementById(id);
@@ -95,11 +95,13 @@ function anchorInView() {
 /** Redraws without moving what the reader is at, and without losing the focus. */
 function steadily(redraw) {
   const [active, anchor] = [document.activeElement, anchorInView()];
-  const [home, top] = [active.closest("[id]"), anchor.getBoundingClientRect().top];
+  const [home, topOf] = [active.closest("[id]"), () => anchor.getBoundingClientRect().top];
+  // Scrolling is rounded, which must not add up over many clicks.
+  const { pin } = state;
+  const wanted = pin?.anchor === anchor && pin.reached === topOf() ? pin.wanted : topOf();
   redraw();
-  const shift = anchor.offsetParent ? state.drift + anchor.getBoundingClientRect().top - top : 0;
-  scrollBy(0, Math.round(shift));
-  state.drift = shift - Math.round(shift);
+  if (anchor.offsetParent) scrollBy(0, topOf() - wanted);
+  state.pin = { anchor, wanted, reached: topOf() };
   if (home && !active.isConnected) {
     focusOn([...home.querySelectorAll("button")].find((one) => one.name === active.name) ?? home);
   }
