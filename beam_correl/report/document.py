@@ -3,7 +3,6 @@
 import base64
 import json
 import re
-from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from beam_correl.core import Group, InputError
 from beam_correl.core.arrow import filtered, numbers
 from beam_correl.core.options import flag
 from beam_correl.report.contents import Contents, without_credentials
-from beam_correl.report.labels import Labels, read_sheet
+from beam_correl.report.labels import Labels
 from beam_correl.report.timeline import ASSIGNMENT_COLUMNS, GroupTables, Timeline
 from beam_correl.store.tables import TRANSFORMS_TABLE
 
@@ -35,10 +34,8 @@ _MOST_REJECTED = 50
 _LONGEST_CELL = 300
 
 
-def render(source: Contents, labels: Mapping[str, str] | None = None, group: str | None = None) -> bytes:
+def render(source: Contents, group: str | None = None) -> bytes:
     """The page, in UTF-8. The same results always give the same bytes."""
-    if labels is not None:
-        source = source.labelled(read_sheet(labels))
     parts = {
         b"style": (_PAGE / "style.css").read_bytes(),
         b"script": b"\n".join((_PAGE / f"{name}.js").read_bytes() for name in _SCRIPTS),

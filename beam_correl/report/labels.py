@@ -117,8 +117,3 @@ def agreement(clusters: Ints, labels: Ints) -> float:
     by_chance = by_cluster * by_label / (len(labels) * (len(labels) - 1) / 2)
     room = (by_cluster + by_label) / 2 - by_chance
     return (together - by_chance) / room if room else np.nan  # both are one group, or all single
-
-
-def read_labels(location: Location) -> dict[str, str]:
-    rows = read_sheet(location)["rows"]
-    return Labels.of(Sheet(rows=rows, column=None), {row[0] for row in rows[1:] if row}).by_stream

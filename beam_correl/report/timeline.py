@@ -2,29 +2,28 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_correl.core import Clock, Flags, Floats, Group, Ints, Options
+from beam_correl.core import Clock, Flags, Floats, Group, Ints
 from beam_correl.core.arrow import filtered, from_texts, numbers
 from beam_correl.core.series import short_names
 from beam_correl.model.results import ALERT_NAMES, STATUS_NAMES
-from beam_correl.report import strips
 from beam_correl.report.contents import Contents
 from beam_correl.report.events import Events, codes_of, distinct
 from beam_correl.report.labels import agreement
-from beam_correl.report.sketch import GAP, MOST_STREAMS, Sketch, hundredths
+from beam_correl.report.sketch import GAP, Sketch, hundredths
+from beam_correl.report.values import Values
 
 _FIGURES = ("strength", "recent", "correlation")
 ASSIGNMENT_COLUMNS = ("as_of", "stream", "cluster", *_FIGURES, "status", "alert", "lag")
 
 # What a page may hold, to be shared among its groups.
 _MEMBERSHIPS = 600_000  # streams × windows that can be chosen
-_SKETCH_BYTES = 2_400_000  # less most of the values of a window whose strips are on the page
+_SKETCH_BYTES = 2_400_000  # less most of what strips take
 _BANDS = 60_000  # clusters × windows in the charts
 _STREAMS = 120_000
 
@@ -50,14 +49,15 @@ class Timeline:
     """
 
     def __init__(self, tables: GroupTables, source: Contents, group: Group, share: float) -> None:
-        self._tables, self._source, self._group, self._share = tables, source, group, share
-        self._clock = source.clock
+        self._tables, self._clock, self._share = tables, source.clock, share
         self._sketches = {sketch.as_of: sketch for sketch in source.sketches(group)}
         rows = tables.windows.sort_by("as_of")
         self._windows = windows = {name: numbers(rows[name]) for name in rows.column_names if name != "group"}
         self._complete = len(rows)
         self._has_latest = self._add_latest()
         self._events = Events(tables.events, rows, share)
+        newest = max(0, self._complete - 1)
+        self._values = Values(source, group, windows["streams"][newest], windows["ticks"][newest], share)
         self._choices = self._choose()
         count = len(windows["as_of"])
         excess = max(windows["k"].sum() / _BANDS / share, count / _MOST_POINTS)
@@ -73,11 +73,16 @@ class Timeline:
         is_sketched = np.isin(as_of[:-1], list(sketches))
         even = np.flatnonzero(is_sketched) if is_sketched.any() else np.arange(len(as_of) - 1)
         sketch_bytes = sum(one.curves.size + one.correlations.size for one in sketches.values())
-        heaviness = sketch_bytes / (_SKETCH_BYTES * self._share - 0.8 * self._window_values())
+        heaviness = sketch_bytes / (_SKETCH_BYTES * self._share - 0.8 * self._values.size)
         chosen = np.append(_thinned(even, max(len(even) / room, heaviness)), len(as_of) - 1)
         if heaviness > 1:
             drawn = {*as_of[chosen].tolist(), *of_events[: int(_FEWEST_OF_EVENTS * self._share) + 1].tolist()}
             self._sketches = {time: sketch for time, sketch in sketches.items() if time in drawn}
+        covered = np.flatnonzero(
+            self._values.cover(self._windows["window_start"], self._windows["window_end"])
+        )
+        if len(with_covered := np.union1d(chosen, covered)) <= room:
+            chosen = with_covered
         return np.union1d(chosen, as_of.searchsorted(of_events))
 
     @property
@@ -124,7 +129,7 @@ class Timeline:
             "clusters": self._clusters(clusters, names),
             **self._events.content(assignments, names, index, as_of[self._charted]),
             "sketches": [one and self._sketch(one, index) for one in sketches],
-            "values": self._values(index),
+            "values": self._chosen_values(index),
             "transforms": self._transforms(names),
             "labels": _labels(labels, every.to_pylist(), is_kept, members["cluster"]) if labels else None,
         }
@@ -219,47 +224,11 @@ class Timeline:
             "isPairwise": sketch.is_pairwise,
         }
 
-    def _window_values(self) -> int:
-        """How many the newest complete window has, if it needs strips and they may fit; otherwise 0."""
-        streams, ticks = (self._windows[name][max(0, self._complete - 1)] for name in ("streams", "ticks"))
-        fits = streams * ticks <= strips.MOST_ON_A_PAGE * self._share
-        return int(streams * ticks) if fits and streams > MOST_STREAMS else 0
-
-    def _values(self, index: dict[str, int]) -> dict[str, Any] | None:
-        """The newest strips that fit, and where among their ticks each choice lies, or -1."""
-        if not self._window_values():
+    def _chosen_values(self, index: dict[str, int]) -> dict[str, Any] | None:
+        starts, ends = (self._windows[name][self._choices] for name in ("window_start", "window_end"))
+        if not self._values.cover(starts, ends).any():
             return None
-        windows, settings = self._windows, self._source.record.settings
-        room = strips.MOST_ON_A_PAGE * self._share
-        segments = self._source.segments(self._group)
-        sizes = np.cumsum([strips.size_of(segment) for segment in reversed(segments)])
-        kept = list(map(strips.Strip.of, segments[np.count_nonzero(sizes > room) :]))
-        if not kept:
-            return None
-        times = np.concatenate([strip.times for strip in kept])
-        starts, ends = (windows[name][self._choices] for name in ("window_start", "window_end"))
-        is_covered = (times[0] <= starts) & (ends <= times[-1])
-        options, places = (
-            Options(**settings),
-            lru_cache(1)(lambda names: [index.get(name, -1) for name in names]),
-        )
-        return {
-            "first": np.where(is_covered, times.searchsorted(starts), -1).astype(np.int32),
-            "stop": times.searchsorted(ends, "right").astype(np.int32),
-            "positions": self._positions(times),
-            # A tick's weight is in proportion to e to the power of this.
-            "logWeights": options.fading
-            * (times - times[-1] if options.fades_by_time else np.arange(-len(times), 0)),
-            "strips": [
-                {
-                    "streams": np.array(places(strip.streams), np.int32),
-                    "centres": strip.centres,
-                    "high": (strip.deviations >> 8).astype(np.uint8),  # apart, they compress better
-                    "low": strip.deviations.astype(np.uint8),
-                }
-                for strip in kept
-            ],
-        }
+        return self._values.content(starts, ends, index) | {"positions": self._positions(self._values.times)}
 
     def _transforms(self, names: pa.Array) -> dict[str, Any]:
         rows = self._tables.transforms

@@ -1,4 +1,4 @@
-"""The page of a folder that Flink wrote, in a browser. It has the tables, but no sketches and no transforms."""
+"""The page of a folder that Flink wrote, in a browser."""
 
 import pytest
 
@@ -21,7 +21,7 @@ def test_a_folder_from_flink_leads_to_its_changes(flink, command, tmp_path):
             page = Page(driver, width, tmp_path).open(tmp_path / "out/report.html")
             assert page.cards() == {frozenset(rows.index) for _, rows in latest.groupby("cluster")}
             assert page.texts("#change-list .score")[:5] == [f"{score:.1f}" for score in changes.score[:5]]
-            assert "1 stuck c2_00" in page.text("#now") and "no curves" in page.text("#thinning")
+            assert "1 stuck c2_00" in page.text("#now") and page.all("#heatmap .ytick")
             stream = next(name for name in ("c1_01", "c1_02") if latest.medoid[name] != name)
             page.fill("#search", stream)
             assert f"{latest.medoid[stream]} correlate at {latest.correlation[stream]:.2f}" in page.text(

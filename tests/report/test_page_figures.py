@@ -2,6 +2,7 @@
 
 import io
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -136,6 +137,20 @@ def test_the_page_says_what_it_lacks_and_what_was_rejected(page, command, tmp_pa
     assert page.texts("#rejected > table td") == ["malformed", "3"]
     page.click("#rejected summary")
     assert HOSTILE[1] in page.text("#rejected") and page.value("window.hacked") is None
+
+
+@on_a_desktop
+def test_a_folder_of_the_first_release_has_a_page(page, command, tmp_path):
+    shutil.copytree(Path(__file__).parents[1] / "formats/v1/grouped", tmp_path / "out")
+    command("report", tmp_path / "out")
+    latest = read_tables(tmp_path / "out")["latest"].sort_values("group")
+    page.open(tmp_path / "out/report.html", f"#stream={latest.stream.iloc[0]}")
+    own = latest[latest.group == latest.group.iloc[0]]
+    assert page.cards() == {frozenset(rows.stream) for _, rows in own.groupby("cluster")}
+    assert "do not record" in page.text("#now") and "count a gap as the stream's mean" in page.text(
+        "#thinning"
+    )
+    assert page.all("#heatmap .ytick") and "NaN" not in page.text("body")
 
 
 @on_a_desktop

@@ -13,12 +13,12 @@ function readAddress() {
 /** A `step` is one that the browser's Back button undoes. */
 function choose(changes, { isStep = false } = {}) {
   Object.assign(chosen, changes);
+  steadily(show);
   const text = new URLSearchParams(Object.entries(chosen).filter(([, value]) => value)).toString();
   // A notebook's frame has no address of its own.
   if (location.protocol !== "about:") {
     globalThis.history[isStep ? "pushState" : "replaceState"](null, "", `#${text.replaceAll("%3A", ":")}`);
   }
-  steadily(show);
 }
 
 /** A window's end. While the input pauses several share one, and the later of those are numbered. */

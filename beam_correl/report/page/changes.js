@@ -181,7 +181,10 @@ function changeLine(change) {
   const chip = (stream) => streamButton(stream, "chip", choice);
   const names =
     !isOfOneStream(change) && streams.length && shortList(key, [...streams], isNarrow() ? 3 : 8, chip);
-  return eventLine(key, change, changeWords(change), () => visitChange(change), names);
+  const end = state.history.endOf(choice);
+  const instead =
+    end !== change.date && span("help", ` Its window is not on this page, so it leads to ${readable(end)}.`);
+  return eventLine(key, change, [changeWords(change), instead], () => visitChange(change), names);
 }
 
 function drawScores(changes) {

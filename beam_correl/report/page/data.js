@@ -133,7 +133,7 @@ class History {
     return kept.join(" ").trim();
   }
 
-  /** Engines do not record it, but the options may tell. */
+  /** A live job on an engine does not record it, but the options may tell. */
   transformOf(stream) {
     const { "--transform": usual, "--transform-for": others } = state.report.options;
     const given = usual === "auto" || others ? undefined : usual;

@@ -109,7 +109,7 @@ function showNearest(nearest) {
         "p",
         { className: "notice" },
         `For this window, the page knows its correlation with only ${whole(nearest.length)} of ${whole(all)} streams, ` +
-          "so there may be nearer ones. After a local run, “beam-correl show --stream NAME --neighbours” " +
+          "so there may be nearer ones. If the folder has a checkpoint, “beam-correl show --stream NAME --neighbours” " +
           "compares it with all, in the latest window.",
       ),
   );
@@ -160,7 +160,11 @@ function showPair(other) {
         lag !== 0 &&
         `That is with each moved by its own lag, ${counted(Math.abs(lag), "tick")} apart. `,
     ],
-    span("help", styled.length ? curveWords(stream) : "No curves were kept for this window."),
+    span(
+      "help",
+      styled.length && `${curveWords(stream)} `,
+      both.map((one) => !pairs.has(one) && `There is no curve of ${history.brief(one)} in this window. `),
+    ),
   );
   byId("pair-chart").hidden = !styled.length;
   if (styled.length) drawCurves(byId("pair-chart"), styled.reverse(), 230);

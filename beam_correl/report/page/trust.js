@@ -110,7 +110,7 @@ function showThinning() {
       sketches.some((sketch) => sketch && !sketch.isPairwise) &&
         "In the windows that release 0.1.0 sketched, correlations count a gap as the stream's mean.",
       bare === choices.length
-        ? "There are no curves and no heat map: only a local run keeps them, beside its checkpoint."
+        ? "There are no curves and no heat map: they are kept in a checkpoint, and this folder has none."
         : [
             "The clusters' curves are averaged down to fewer than a hundred points.",
             bare && ` There are no curves and no heat map for ${counted(bare, "window")}.`,
