@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from beam_correl import InputError
+from beam_correl import InputError, open_results
 from beam_correl.report.labels import Labels, read_sheet
 from tests.reference import planted, read_tables
 from tests.report.support import run, splitting, unpack
@@ -103,4 +103,17 @@ def test_bad_labels_are_refused(command, tmp_path, text, message):
     (tmp_path / "labels.csv").write_text(text)
     assert message in command(
         "report", tmp_path / "out", "--stream-labels", tmp_path / "labels.csv", status=2
+    )
+
+
+def test_a_run_takes_labels_and_its_result_has_them(command, tmp_path):
+    frame, labels = splitting(), tmp_path / "labels.csv"
+    labels.write_text("host,site,rack\n" + "".join(f"{name},{name[-1]},{name[:2]}\n" for name in frame))
+    printed = run(command, frame, tmp_path / "out", "--stream-labels", labels, "--label-column", "rack")
+    assert "18 of 18 streams have a label, from 'rack'" in printed
+    open_results(tmp_path / "out").save_report(tmp_path / "report.html")
+    assert (
+        only_group(tmp_path)["labels"]["names"]
+        == only_group(tmp_path / "out")["labels"]["names"]
+        == ["c0", "c1", "c2"]
     )

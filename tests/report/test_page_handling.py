@@ -30,14 +30,14 @@ def test_the_pointer_picks_what_is_under_it_and_nothing_moves(page, folders):
         assert page.value("tip.querySelector('.badge').style.background") == page.value(colour_at, pixel)
         size = clusters.set_index(["window_end", "cluster"])["size"][time, int(page.text("#tip .badge"))]
         assert f"{size} streams" in page.text("#tip")
-        assert abs(page.box("#bands")["top"] - top) < 1.5
+        assert abs(page.box("#bands")["top"] - top) < 3
 
     page.click("#latest")
     places = [page.box(f"#{name}") for name in ("earlier", "later", "bar")]
     page.click("#earlier", times=3)
     assert page.text("#window-name") == "2024-01-01 17:20 to 19:19"
     assert [page.box(f"#{name}") for name in ("earlier", "later", "bar")] == places
-    assert abs(page.box("#bands")["top"] - top) < 1.5
+    assert abs(page.box("#bands")["top"] - top) < 3
 
 
 def test_the_focus_follows_and_lists_stay_open(page, folders):

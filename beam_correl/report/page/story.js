@@ -190,7 +190,7 @@ function drawStory(entries) {
     showlegend: true,
     legend: {
       orientation: "h",
-      x: -0.05,
+      x: 0,
       y: -0.24,
       yanchor: "top",
       font: { size: 11 },
