@@ -26,7 +26,7 @@ from beam_correl.ticks.segmenter import new_resampler, require_clock, ticks_of
 from beam_correl.ticks.survey import require_shared_clock
 from beam_correl.ticks.transforms import cleaned
 
-SAMPLES_PER_STRETCH = 32  # which makes about a million values
+SAMPLES_PER_STRETCH = 16  # which makes about half a million values
 _NAME_BYTES_PER_VALUE = 1
 NO_REVISIONS = "Only a local run can revise results. On an engine"
 
