@@ -97,11 +97,11 @@ def run(flink: Flink, archive: Path, output: Path, workers: int) -> tuple[float,
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--million-values", type=float, default=160)
+    parser.add_argument("--million-values", type=float, default=120)
     size = parser.parse_args().million_values
     with tempfile.TemporaryDirectory() as name, Flink(Path(name, "flink"), task_managers=2, slots=1) as flink:
         folder = Path(name)
-        run(flink, write_archive(folder / "small", 2), folder / "warm", 2)
+        run(flink, write_archive(folder / "small", 0.5), folder / "warm", 2)
         archive = write_archive(folder / "archive", size)
         print(
             f"{size:g} million values, {sum(file.stat().st_size for file in archive.iterdir()) / 1e9:.1f} GB"

@@ -11,7 +11,7 @@ from typing import Any
 
 from beam_correl.cli.arguments import read_options
 from beam_correl.cli.follow import kafka_settings
-from beam_correl.cli.report import write_run_report
+from beam_correl.cli.report import keep_run_labels, write_run_report
 from beam_correl.cli.text import in_shell, print_notes, printable, warn
 from beam_correl.core import Clock, InputError, LiveOptions, Options, counted
 from beam_correl.read.archive import open_archive
@@ -183,8 +183,12 @@ def _submit(
 ) -> Any:
     from beam_correl.dataflow import engines
 
+    def begin() -> None:
+        before_start()
+        keep_run_labels(arguments)
+
     runner, flags = arguments.runner, arguments.beam_arguments
-    result = engines.submit(runner, flags, is_live, build, before_start, arguments.own_flags)
+    result = engines.submit(runner, flags, is_live, build, begin, arguments.own_flags)
     print(printable(f"Submitted the job to {runner}. It writes to {arguments.output}"), flush=True)
     return result
 
@@ -259,8 +263,7 @@ def _summarise(arguments: Namespace, output: OutputFolder, options: Options) -> 
         )
     else:
         write_run_report(arguments, Outcome(options), [])
-    if not windows:
-        return
-    print(printable(f"See more with: beam-correl show {shlex.quote(arguments.output)}"))
+    if windows:
+        print(printable(f"See more with: beam-correl show {shlex.quote(arguments.output)}"))
     if not arguments.no_report:
         print(printable(f"Open the report: {write_page(arguments.output)}"))

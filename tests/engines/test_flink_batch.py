@@ -48,7 +48,6 @@ def test_all_workers_read_and_their_memory_is_flat(flink, archive, command, tmp_
     for name, source in ("short", archive), ("long", longer):
         with watching(flink) as workers:
             command(*on_flink(flink, source, tmp_path / name))
-        print(name, [worker.memory >> 20 for worker in workers.values()])
         peaks.append(max(worker.memory for worker in workers.values()))
     assert_as_local(command, archive, tmp_path / "short")
     assert (
