@@ -170,5 +170,8 @@ class HeldTicks:
 
     def values(self, streams: Ints) -> Floats:
         """A copy, with a row per stream."""
-        rows = [piece.take(streams, axis=0) for piece in self._pieces]
+        if len(streams) > 1 and (np.diff(streams) == 1).all():  # then one copy is enough
+            rows = [piece[streams[0] : streams[-1] + 1] for piece in self._pieces]
+        else:
+            rows = [piece.take(streams, axis=0) for piece in self._pieces]
         return np.concatenate(rows, axis=1) if rows else np.empty((len(streams), 0))

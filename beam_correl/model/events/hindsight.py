@@ -99,7 +99,7 @@ class Hindsight:
     def _rows(self, streams: Ints, groups: Sequence[Ints]) -> tuple[Floats, Floats]:
         """The streams' rows and the groups' means, all facing their clusters."""
         every = np.concatenate([streams, *groups])
-        rows = tamed(self.window.held, every)[0] * self._signs[every, None]
+        rows = tamed(self.window.held, every).rows * self._signs[every, None]
         own, *parts = np.split(rows, np.cumsum([len(streams), *map(len, groups)])[:-1])
         return own, np.array([part.sum(axis=0) / max(1, len(part)) for part in parts], np.float32)
 

@@ -46,7 +46,7 @@ class Families:
         self._seen, self._max_lag, self._is_absolute = seen, max_lag, signs is not None
         self._shifts, self._moves = shifts.copy(), np.arange(-max_lag, max_lag + 1)
         self._ticks = held.weights.sum() ** 2 / (held.weights @ held.weights)
-        self._rows = _whitened(*tamed(held, seen))
+        self._rows = _whitened(*tamed(held, seen)[:2])
         if signs is not None:
             self._rows *= signs[seen, None]
         self._family = _renumbered(families)

@@ -1,5 +1,7 @@
 """Rows that no bad tick, burst of volatility or shared gap dominates. Only the search and the tests see them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from beam_correl.core.arrays import Flags, Floats, Ints
@@ -10,43 +12,53 @@ from beam_correl.model.search import constants
 _MAD_TO_SIGMA = 1.4826
 
 
-def tamed(held: HeldTicks, streams: Ints) -> tuple[Floats, Flags]:
-    """A centred, weighted unit row for each stream, with zeros in its gaps; and where those gaps are."""
+class Tamed(NamedTuple):
+    rows: Floats  # centred, weighted and of unit length, with zeros in the gaps
+    gaps: Flags
+    missing: Ints  # how many gaps each row has
+
+
+def tamed(held: HeldTicks, streams: Ints) -> Tamed:
     rows = np.empty((len(streams), len(held.times)), np.float32)
-    gaps = np.empty(rows.shape, bool)
+    gaps, missing = np.zeros(rows.shape, bool), np.zeros(len(rows), np.intp)
     if not rows.size:
-        return rows, gaps
-    chunks = row_chunks(*rows.shape, cells=150_000)
+        return Tamed(rows, gaps, missing)
+    chunks = row_chunks(*rows.shape, cells=100_000)
 
     def standardise(some: slice) -> None:
-        values = held.values(streams[some])
+        values, part = held.values(streams[some]), rows[some]
         centre, scale = _centre_and_scale(values)
         values -= centre
         with np.errstate(over="ignore"):
-            np.divide(values, scale, out=rows[some], casting="same_kind")
-        np.clip(rows[some], -constants.FARTHEST_VALUE, constants.FARTHEST_VALUE, out=rows[some])
-        np.copyto(rows[some], 0, where=np.isnan(rows[some], out=gaps[some]))
+            np.multiply(values, 1 / np.maximum(scale, 1e-300), out=part, casting="same_kind")
+        np.clip(part, -constants.FARTHEST_VALUE, constants.FARTHEST_VALUE, out=part)
+        if np.isnan(part.max()):
+            places = np.flatnonzero(np.isnan(part, out=gaps[some]))
+            part.ravel()[places] = 0
+            missing[some] = np.bincount(places // part.shape[1], minlength=len(part))
 
     for_each(standardise, chunks, rows.size)
     calming, weights = _calming(rows, gaps), held.weights.astype(np.float32)
 
     def limit(some: slice) -> None:
-        part, present = rows[some], ~gaps[some]
+        part, is_whole = rows[some], not missing[some].any()
         part *= calming
         np.clip(part, -constants.LIMIT, constants.LIMIT, out=part)
-        is_whole = present.all()
-        weight = weights.sum() if is_whole else present @ weights + np.float32(1e-30)
+        weight = weights.sum() if is_whole else ~gaps[some] @ weights + np.float32(1e-30)
         part -= (part @ weights / weight)[:, None]
-        part *= np.sqrt(weights) if is_whole else present * np.sqrt(weights)
+        if not is_whole:
+            part.ravel()[np.flatnonzero(gaps[some])] = 0
+        if weights[0] != 1:
+            part *= np.sqrt(weights)
         to_unit_length(part)
 
     for_each(limit, chunks, rows.size)
-    return rows, gaps
+    return Tamed(rows, gaps, missing)
 
 
 def to_unit_length(rows: Floats) -> Floats:
     """In place. A row of zeros stays one."""
-    rows /= np.sqrt(np.vecdot(rows, rows))[:, None] + np.float32(1e-20)
+    rows *= 1 / (np.sqrt(np.vecdot(rows, rows))[:, None] + np.float32(1e-20))
     return rows
 
 
@@ -84,9 +96,10 @@ def _calming(rows: Floats, gaps: Flags) -> Floats:
     return np.asarray(calming, np.float32)
 
 
-def filled(rows: Floats, gaps: Flags, worth: Floats) -> Floats:
+def filled(tame: Tamed, worth: Floats) -> Floats:
     """Each gap takes what the stream's relatives did then. Otherwise streams that share gaps would look alike."""
-    gappy = np.flatnonzero(np.count_nonzero(gaps, axis=1) > constants.HARMLESS_GAPS * gaps.shape[1])
+    rows, gaps, missing = tame
+    gappy = np.flatnonzero(missing > constants.HARMLESS_GAPS * gaps.shape[1])
     if not len(gappy):
         return rows
     step = -(-len(rows) // constants.DONORS)
@@ -94,14 +107,14 @@ def filled(rows: Floats, gaps: Flags, worth: Floats) -> Floats:
 
     def fill(some: slice) -> None:
         streams = gappy[some]
-        own, missing = rows[streams], gaps[streams]
+        own, is_missing = rows[streams], gaps[streams]
         correlations = own @ donors.T
         is_donor = streams % step == 0
         correlations[is_donor, streams[is_donor] // step] = 0
         chance = np.minimum(constants.CHANCE_ERRORS / np.sqrt(worth[streams, None]), constants.HIGHEST_CHANCE)
         votes = np.square(np.maximum(np.abs(correlations) - chance.astype(np.float32), 0))
         guess = np.copysign(votes, correlations) @ donors / (votes @ has_value + np.float32(1e-12))
-        seen = guess * ~missing
+        seen = guess * ~is_missing
         slope = np.vecdot(own, seen) / (np.vecdot(seen, seen) + np.float32(1e-12))
         result[streams] = to_unit_length(own + slope.clip(0, 2)[:, None] * (guess - seen))
 

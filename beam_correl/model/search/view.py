@@ -12,7 +12,7 @@ from beam_correl.model.ccr.window import Window
 from beam_correl.model.search import constants
 from beam_correl.model.search.grouping import Grouping
 from beam_correl.model.search.partition import Partition
-from beam_correl.model.search.taming import filled, tamed, to_unit_length
+from beam_correl.model.search.taming import Tamed, filled, tamed, to_unit_length
 
 _MEDIAN_OF_NORMAL = 0.6745  # of its absolute value
 
@@ -45,14 +45,14 @@ class View:
         return _are_scattered(window.ticks - profile.count[streams], window.ticks)
 
     @cached_property
-    def _tamed(self) -> tuple[Floats, Flags]:
+    def _tamed(self) -> Tamed:
         return tamed(self.window.held, self.streams)
 
     @cached_property
     def vectors(self) -> Vectors:
         if self.is_plain:
             return self.window.profile.vectors.subset(self.streams)
-        return Vectors.of(filled(*self._tamed, self.worth))
+        return Vectors.of(filled(self._tamed, self.worth))
 
     @cached_property
     def by_tick(self) -> Vectors:
@@ -61,7 +61,7 @@ class View:
             return self.vectors
         if self.window.is_in_rows:
             return self.vectors.columns(slice(self.window.ticks))
-        return Vectors.of(self._tamed[0])
+        return Vectors.of(self._tamed.rows)
 
     @cached_property
     def effective_ticks(self) -> float:
@@ -93,9 +93,9 @@ class View:
         """Each stream's own effective ticks: fewer if it has gaps, is smooth, or varies in only a few ticks."""
         if self.is_plain:
             return self.window.profile.count[self.streams] * (self.effective_ticks / self.window.ticks)
-        (rows, gaps), weights = self._tamed, self.window.held.weights
+        (rows, _, missing), weights = self._tamed, self.window.held.weights
         ticks = weights.sum() ** 2 / (weights @ weights + 1e-300)
-        present = 1 - np.count_nonzero(gaps, axis=1) / gaps.shape[1]
+        present = 1 - missing / rows.shape[1]
         return worth_of(rows, ticks, present, self._allowance)
 
     @cached_property
@@ -142,11 +142,17 @@ class View:
 
 def worth_of(rows: Floats, ticks: float, present: Floats | float = 1.0, allowance: float = 1.0) -> Floats:
     """How many independent ticks each tamed row is worth, of so many. It has values at the `present` share."""
-    ends = np.square(rows[:, [0, -1]]).sum(axis=1) / 2
-    smoothness = np.minimum(np.square(np.vecdot(rows[:, 1:], rows[:, :-1]) + ends), 1)
+    lag_one, peakedness = np.empty((2, len(rows)), rows.dtype)
+
+    def measure(some: slice) -> None:
+        part, squares = rows[some], np.square(rows[some])
+        lag_one[some] = np.vecdot(part[:, 1:], part[:, :-1]) + (squares[:, 0] + squares[:, -1]) / 2
+        peakedness[some] = np.vecdot(squares, squares)
+
+    for_each(measure, row_chunks(*rows.shape, cells=100_000), rows.size)
+    smoothness = np.minimum(np.square(lag_one), 1)
     independent = np.minimum(allowance * (1 - smoothness) / (1 + smoothness), 1)
-    squares = np.square(rows)
-    varying = 3 / np.maximum(np.vecdot(squares, squares), 3 / ticks)  # all the ticks, for normal values
+    varying = 3 / np.maximum(peakedness, 3 / ticks)  # all the ticks, for normal values
     return np.asarray(np.maximum(np.minimum(ticks * present, varying) * independent, 1.0))
 
 
