@@ -9,7 +9,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 _CHUNK_CELLS = 500_000  # stays in the cache between passes, yet threads seldom wait for the interpreter
-_WORTH_THREADS = 1_000_000
+_WORTH_THREADS = 3_000_000
 _THREADS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 

@@ -28,6 +28,7 @@ _BANDS = 60_000  # clusters × windows in the charts
 _STREAMS = 120_000
 
 _MOST_CHOICES = 400
+_ABSENT_PER_PRESENT = 5
 _FEWEST_OF_EVENTS, _MOST_OF_EVENTS = 8, 1_000  # windows
 _MOST_POINTS = 1_000
 _ABSENT = len(STATUS_NAMES)
@@ -66,7 +67,9 @@ class Timeline:
     def _choose(self) -> Ints:
         """Evenly spaced windows, those with the strongest events, and the latest. Drops sketches that do not fit."""
         as_of, sketches = self._windows["as_of"], self._sketches
-        room = _MEMBERSHIPS * self._share / max(1, self._windows["streams"].max())
+        # Where names come and go, a window also has a cell for each that it lacks, though those pack well.
+        width = max(1, self._windows["streams"].max(), len(self._tables.transforms) // _ABSENT_PER_PRESENT)
+        room = _MEMBERSHIPS * self._share / width
         most = int(np.clip(2 * room / 3, _FEWEST_OF_EVENTS, _MOST_OF_EVENTS))
         of_events = self._events.strongest_windows()[:most]
         room = min(_MOST_CHOICES, max(room - len(of_events), room / 3))

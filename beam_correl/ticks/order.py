@@ -95,13 +95,17 @@ def _settled(rows: Rows, repeats: Repeats, arrived: Ints | None, files: Ints | N
         if np.count_nonzero(grid == grid) == len(rows):  # so no cell was written twice
             return Block(ticks, streams, grid, rows.clock)
 
-    cells = columns * len(streams) + rows.codes
+    cells = columns  # in place, as sparse rows are many
+    cells *= len(streams)
+    cells += rows.codes
     order = stable_order(cells)
-    rows = rows.ticks(order)
-    last = np.append(tick_starts(cells[order])[1:], len(rows)) - 1
+    cells, rows = cells[order], rows.ticks(order)
+    if (cells[1:] != cells[:-1]).all():
+        return rows
+    last = np.append(tick_starts(cells)[1:], len(rows)) - 1
     if repeats.all_count:
         counts = (
-            np.ones(len(rows), bool) if files is None else ~_copies(cells[order], rows.values, files[order])
+            np.ones(len(rows), bool) if files is None else ~_copies(cells, rows.values, files[order])
         )
         repeats.replaced += len(rows) - int(counts.sum())
         repeats.shared += int(counts.sum()) - len(last)

@@ -20,7 +20,7 @@ from beam_correl.model.ccr.outline import Outline
 from beam_correl.model.ccr.sample import FEWEST_TICKS, TICKS_PER_HORIZON, TICKS_PER_SUMMARY, Sample
 
 _CACHED_CELLS = 2**16
-_SHORT_ROW = 100  # numpy reduces shorter rows faster a column at a time
+_SHORT_ROW = 28  # numpy reduces shorter rows faster a column at a time
 
 
 @dataclass(frozen=True)
@@ -207,6 +207,9 @@ def _extremes(values: Floats) -> Floats:
     """Each row's lowest value and its highest."""
     if values.shape[1] < _SHORT_ROW:
         return np.array([np.fmin.reduce(columns := values.T.copy()), np.fmax.reduce(columns)]).T
+    if values.flags.c_contiguous:  # this costs less for each row
+        flat, starts = values.ravel(), np.arange(0, values.size, values.shape[1])
+        return np.array([np.fmin.reduceat(flat, starts), np.fmax.reduceat(flat, starts)]).T
     return np.array([np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)]).T
 
 

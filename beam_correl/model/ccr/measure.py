@@ -1,13 +1,15 @@
 """Moments from rows of values: matrix products where they are safe, two passes where they are not."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from beam_correl.core.arrays import Flags, Floats, has_nan
-from beam_correl.core.parallel import row_chunks
+from beam_correl.core.arrays import Flags, Floats, Ints, has_nan
+from beam_correl.core.parallel import for_each, row_chunks
 from beam_correl.model.ccr.moments import SMALLEST, Moments, is_flat
 
+_CACHED_CELLS = 130_000
 _CANCELLATION = 1e-5  # one pass is trusted while a variance is this much of the sum that it came from
 
 
@@ -76,24 +78,42 @@ def all_pairs(values: Floats, centred: Centred, weights: Floats) -> Moments:
     return square
 
 
-def with_one(values: Floats, means: Floats, partner: Floats, partner_mean: float, weights: Floats) -> Moments:
-    """The list of every row with one partner. The means are over all of a row's own ticks."""
-    rows, theirs = values - means[:, None], np.where(np.isnan(partner), 0, partner - partner_mean)
-    is_gap = np.isnan(rows)
-    is_gap |= np.isnan(partner)
-    rows.ravel()[np.flatnonzero(is_gap)] = 0
-    factors = np.array([np.ones(len(weights)), weights, weights * theirs, weights * theirs * theirs])
-    count, weight, their_sums, their_squares = factors @ (~is_gap).astype(np.float64).T
-    sums, cross = factors[1:3] @ rows.T
-    squares = np.vecdot(rows, rows if weights[0] == weights[-1] == 1 else rows * weights)
-    shift, m2, doubtful = _recentred(weight, np.array([sums, their_sums]), np.array([squares, their_squares]))
+def paired(
+    values: Callable[[slice], Floats],
+    means: Floats,
+    others: Floats,
+    other_means: Floats,
+    which: Ints,
+    weights: Floats,
+) -> Moments:
+    """The list of some rows, each with its own of the `others`. `values` gives a run of those rows.
 
-    arrays = np.empty((6, 2, len(values)))
-    arrays[0], arrays[1], arrays[2, 0], arrays[2, 1] = count, weight, means, partner_mean
-    arrays[3], arrays[4], arrays[5] = shift, m2, cross - weight * shift[0] * shift[1]
-    if (pairs := np.flatnonzero(doubtful[0] | doubtful[1])).size:
-        partners = np.broadcast_to(partner, (len(pairs), len(partner)))
-        arrays[:, :, pairs] = two_pass(values[pairs], partners, weights).arrays()
+    The means need only be near the rows' own.
+    """
+    count, ticks, is_faded = len(which), len(weights), weights[0] != 1 or weights[-1] != 1
+    centred, arrays = others - other_means[:, None], np.empty((6, 2, count))
+    (sums, squares), chunks = np.empty((2, 2, count)), row_chunks(count, ticks, cells=_CACHED_CELLS)
+
+    def add_up(some: slice) -> None:
+        sides = values(some) - means[some, None], centred.take(which[some], axis=0)
+        is_gap = np.isnan(sides[0]) | np.isnan(sides[1])
+        gaps = np.flatnonzero(is_gap)
+        arrays[0, :, some] = shared = ticks - np.bincount(gaps // ticks, minlength=len(is_gap))
+        arrays[1, :, some] = ~is_gap @ weights if is_faded else shared
+        for side, rows in enumerate(sides):
+            rows.put(gaps, 0)
+            weighted = rows * weights if is_faded else rows
+            sums[side, some], squares[side, some] = rows @ weights, np.vecdot(rows, weighted)
+        arrays[5, :, some] = np.vecdot(sides[0], weighted)
+
+    for_each(add_up, chunks, 3 * count * ticks)
+    shift, m2, doubtful = _recentred(arrays[1], sums, squares)
+    arrays[2], arrays[3], arrays[4] = (means, other_means[which]), shift, m2
+    arrays[5] -= arrays[1] * shift[0] * shift[1]
+    for some in chunks if doubtful.any() else ():
+        if (pairs := np.flatnonzero(doubtful[:, some].any(axis=0))).size:
+            exact = two_pass(values(some)[pairs], others[which[some][pairs]], weights)
+            arrays[:, :, some.start + pairs] = exact.arrays()
     return Moments.of(arrays, is_square=False)
 
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
 from beam_correl.core.arrays import Floats, Ints
-from beam_correl.core.block import Names, positions, realign, tick_starts
+from beam_correl.core.block import Names, positions, realign
 from beam_correl.core.parallel import for_each, row_chunks
 from beam_correl.model.ccr import measure
 from beam_correl.model.ccr.forms import DenseCcr, FactorCcr, largest_square, roughness
@@ -16,18 +15,12 @@ from beam_correl.model.ccr.profile import Profile, Vectors, Which, normalised
 from beam_correl.model.ccr.row_cache import RowCache
 
 
-def by_partner(partners: Ints, ticks: int) -> list[tuple[int, Ints]]:
-    """Pairs in batches that share a partner and fit the cache."""
-    order = np.argsort(
-        partners.astype(np.uint16) if partners.max(initial=0) < 2**16 else partners, kind="stable"
-    )
-    starts = tick_starts(partners[order]).tolist()
-    runs = (order[start:stop] for start, stop in pairwise([*starts, len(order)]))
-    return [
-        (int(partners[run[0]]), run[chunk])
-        for run in runs
-        for chunk in row_chunks(len(run), ticks, cells=200_000)
-    ]
+def side_by_side(pieces: Sequence[Floats], streams: Which) -> Floats:
+    """A copy of these streams' rows, through all the pieces."""
+    if not isinstance(streams, slice) and len(streams) > 1 and (np.diff(streams) == 1).all():
+        streams = slice(streams[0], streams[-1] + 1)  # then one copy is enough
+    rows = [piece[streams] if isinstance(streams, slice) else piece.take(streams, axis=0) for piece in pieces]
+    return np.concatenate(rows, axis=1)
 
 
 class RowsPart:
@@ -46,10 +39,8 @@ class RowsPart:
         return [realign(ccr.block.values, ccr.streams, self._streams, np.nan) for ccr in self._ccrs]
 
     def _rows(self, which: Which) -> Floats:
-        rows = [
-            piece[which] if isinstance(which, slice) else piece.take(which, axis=0) for piece in self._pieces
-        ]
-        return np.concatenate(rows, axis=1) if len(rows) > 1 else rows[0]
+        is_whole = len(self._pieces) == 1 and isinstance(which, slice)
+        return self._pieces[0][which] if is_whole else side_by_side(self._pieces, which)
 
     def roughness(self, streams: Which) -> Floats:
         return roughness(self._rows(streams), self._weights)
@@ -75,19 +66,9 @@ class RowsPart:
         return measure.all_pairs(values, measure.Centred.of(values, self._weights), self._weights)
 
     def moments(self, streams: Ints, partners: Ints) -> Moments:
-        """Quick when many streams share a partner."""
-        arrays = np.empty((6, 2, len(streams)))
-        distinct, partners = np.unique(partners, return_inverse=True)
-        partner_rows, means = self._rows(distinct), self.profile.mean
-
-        def measure_some(job: tuple[int, Ints]) -> None:
-            which, pairs = job
-            some, partner = streams[pairs], (partner_rows[which], means[distinct[which]])
-            found = measure.with_one(self._rows(some), means[some], *partner, self._weights)
-            arrays[:, :, pairs] = found.arrays()
-
-        for_each(measure_some, by_partner(partners, self.ticks), len(streams) * self.ticks)
-        return Moments.of(arrays, is_square=False)
+        (distinct, which), means = np.unique(partners, return_inverse=True), self.profile.mean
+        others = self._rows(distinct), means[distinct], which
+        return measure.paired(lambda some: self._rows(streams[some]), means[streams], *others, self._weights)
 
 
 class DensePart:

@@ -11,7 +11,7 @@ from beam_correl.core.block import Names, realign, select, union
 from beam_correl.core.parallel import row_chunks
 from beam_correl.model.ccr.forms import Ccr, DenseCcr, FactorCcr
 from beam_correl.model.ccr.moments import SMALLEST, Moments
-from beam_correl.model.ccr.parts import DensePart, RowsPart
+from beam_correl.model.ccr.parts import DensePart, RowsPart, side_by_side
 from beam_correl.model.ccr.profile import Profile
 from beam_correl.model.ccr.row_cache import RowCache
 
@@ -170,8 +170,4 @@ class HeldTicks:
 
     def values(self, streams: Ints) -> Floats:
         """A copy, with a row per stream."""
-        if len(streams) > 1 and (np.diff(streams) == 1).all():  # then one copy is enough
-            rows = [piece[streams[0] : streams[-1] + 1] for piece in self._pieces]
-        else:
-            rows = [piece.take(streams, axis=0) for piece in self._pieces]
-        return np.concatenate(rows, axis=1) if rows else np.empty((len(streams), 0))
+        return side_by_side(self._pieces, streams) if self._pieces else np.empty((len(streams), 0))

@@ -40,7 +40,9 @@ class Aligner:
         """The first window is reviewed twice, as pairs give rough shifts, and clusters then give sure ones."""
         rng = np.random.default_rng(segment % 2**32)
         if previous and len(previous.result.clusters.id):
-            is_due = segment % max(1, self._options.segments_per_horizon // constants.LOOKS_PER_HORIZON) == 0
+            is_due = (
+                segment % max(1, self._options.segments_per_horizon // constants.LAG_LOOKS_PER_HORIZON) == 0
+            )
             return (
                 self._review(ring, alignment, previous, rng, constants.REVIEWED_VALUES)
                 if is_due
@@ -63,10 +65,10 @@ class Aligner:
             assignments.correlation,
         )
         lags[streams] = (shifts[medoids] - shifts[streams]) * (assignments.status[streams] == Status.OK)
-        if len(moved := streams[(shifts[streams] > 0) | (shifts[medoids] > 0)]):
+        if shifts.any():
             held, correlation = HeldTicks(list(ring.segments.values()), window.streams), correlation.copy()
             means = window.profile.mean
-            correlation[moved] = correlations_at(held, means, moved, assignments.medoid[moved], lags[moved])
+            correlation[streams] = correlations_at(held, means, streams, medoids, lags[streams])
         return replace(assignments, correlation=correlation, lag=lags)
 
     def _review(

@@ -222,6 +222,8 @@ TIGHT_TIE = 2.0
 
 # --- Lags ---
 
+# The shifts are reviewed at least this often in a horizon.
+LAG_LOOKS_PER_HORIZON = 4
 # Two streams found a family if they beat the luckiest of all pairs and lags by this many standard errors.
 FOUNDING_MARGIN = 0.7
 # A stream joins one if it beats the luckiest of the families and lags that it tried by this many.

@@ -23,7 +23,7 @@ def tamed(held: HeldTicks, streams: Ints) -> Tamed:
     gaps, missing = np.zeros(rows.shape, bool), np.zeros(len(rows), np.intp)
     if not rows.size:
         return Tamed(rows, gaps, missing)
-    chunks = row_chunks(*rows.shape, cells=100_000)
+    chunks = row_chunks(*rows.shape, cells=200_000)
 
     def standardise(some: slice) -> None:
         values, part = held.values(streams[some]), rows[some]
@@ -37,7 +37,7 @@ def tamed(held: HeldTicks, streams: Ints) -> Tamed:
             part.ravel()[places] = 0
             missing[some] = np.bincount(places // part.shape[1], minlength=len(part))
 
-    for_each(standardise, chunks, rows.size)
+    for_each(standardise, chunks, 3 * rows.size)
     calming, weights = _calming(rows, gaps), held.weights.astype(np.float32)
 
     def limit(some: slice) -> None:
@@ -52,7 +52,7 @@ def tamed(held: HeldTicks, streams: Ints) -> Tamed:
             part *= np.sqrt(weights)
         to_unit_length(part)
 
-    for_each(limit, chunks, rows.size)
+    for_each(limit, chunks, 3 * rows.size)
     return Tamed(rows, gaps, missing)
 
 
