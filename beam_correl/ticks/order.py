@@ -104,9 +104,7 @@ def _settled(rows: Rows, repeats: Repeats, arrived: Ints | None, files: Ints | N
         return rows
     last = np.append(tick_starts(cells)[1:], len(rows)) - 1
     if repeats.all_count:
-        counts = (
-            np.ones(len(rows), bool) if files is None else ~_copies(cells, rows.values, files[order])
-        )
+        counts = np.ones(len(rows), bool) if files is None else ~_copies(cells, rows.values, files[order])
         repeats.replaced += len(rows) - int(counts.sum())
         repeats.shared += int(counts.sum()) - len(last)
         return rows.ticks(counts)
