@@ -158,7 +158,7 @@ def _run_topic(
 
     def before_start() -> None:
         if not arguments.resume:
-            start_on_engine(output, settings, True)
+            start_on_engine(output, settings)
         discard_report(arguments.output)
         if is_replacing:
             print(printable(f"The earlier results are kept in {(output.root / OLD).location}."), flush=True)

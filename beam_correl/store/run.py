@@ -206,17 +206,14 @@ def check_for_engine(output: OutputFolder, settings: dict[str, Any], resume: boo
         _require_same_settings(output.checkpoints.folder.load(ENGINE_SETTINGS), settings)
 
 
-def start_on_engine(output: OutputFolder, settings: dict[str, Any], is_live: bool) -> OutputFolder:
-    """Make way for a new job, and say where it starts to write. Earlier results are not removed yet."""
+def start_on_engine(output: OutputFolder, settings: dict[str, Any]) -> None:
+    """Make way for a new live job. Earlier results are set aside, and not removed yet."""
     with locked(output.checkpoints.folder, output.root.location):
         finish_replacing(output.root)
         (output.root / NEW).remove()
-        if RESULTS.is_in(output.root) and is_live:
+        if RESULTS.is_in(output.root):
             set_aside(output.root)
-        elif RESULTS.is_in(output.root):
-            output = OutputFolder(output.root / NEW)
         output.checkpoints.folder.save(ENGINE_SETTINGS, settings)
-    return output
 
 
 def _require_same_settings(
