@@ -81,7 +81,9 @@ class StoredResults:
 
     def checkpoint(self) -> Checkpoint:
         if not self.output.checkpoints.exists():
-            raise InputError(f"{self.output.root.location} has no checkpoint: only a local run keeps one.")
+            raise InputError(
+                f"{self.output.root.location} has no checkpoint: a live job on an engine keeps none."
+            )
         return self.output.checkpoints.load()
 
 
@@ -193,7 +195,7 @@ def latest_windows(
 ) -> Iterator[tuple[Group, Neighbourhood]]:
     """The named group's, or else those of all the groups that have `stream` in a window."""
     if not checkpoint.settings:
-        raise InputError("These results have no checkpoint: only a local run keeps one.")
+        raise InputError("These results have no checkpoint: a live job on an engine keeps none.")
     groups = list(checkpoint.progress.get("groups", ())) or [None]
     if group is not None and group not in groups:
         raise InputError(f"There is no group {group!r}.")

@@ -169,7 +169,7 @@ def test_changed_options_are_refused(finished):
 
 
 def test_rows_from_before_all_that_is_remembered_are_refused(finished):
-    earlier = FRAME.rename({FRAME.index[0]: FRAME.index[0] - pd.Timedelta("1d")})
+    earlier = FRAME.rename({FRAME.index[0]: FRAME.index[0] - pd.Timedelta("1D")})
     assert "too long ago" in finished(earlier[:1], "--resume")
 
 

@@ -134,10 +134,11 @@ def test_a_node_exporters_own_mix_needs_no_options(command, tmp_path):
     assert "rate" not in set(transforms[metrics.map(types) == "gauge"])
 
     def largest_share(folder):
-        """Of the counters that move, how many one cluster has."""
+        """Of the counters that move, how many one cluster has. Buckets that are copies of one another count once."""
         latest = table_of(folder, "latest").set_index("stream").reindex(transforms.index[is_counter])
         moving = latest[latest.cluster.notna()]
-        assert len(moving) > 15
+        moving = moving[~((moving.correlation > 0.9999) & (moving.index != moving.medoid))]
+        assert len(moving) > 10
         return np.max([0, *moving[moving.status == "ok"].cluster.value_counts()]) / len(moving)
 
     assert largest_share(tmp_path / "out") < 0.5
