@@ -1,9 +1,11 @@
 """Time `--max-lag 8` on `wide`, beside the same job without it, and beside tslearn's KShape, which is told k.
 
+    pip install tslearn
     python benchmarks/lags.py FOLDER [--runs N] [--windows N]
 
-The streams are first delayed by 0 to 8 ticks. KShape starts each window from the one before. It is timed on a
-few windows after the first, and that is scaled to them all.
+The streams are first delayed by 0 to 8 ticks. KShape is spared a cold start: it begins from a member of each
+planted cluster, then starts each window from the one before, and stops after two rounds. It is timed on a few windows
+after the first, and that is scaled to them all.
 """
 
 import argparse
@@ -27,11 +29,12 @@ def kshape(frame, truth, windows):
     from tslearn.clustering import KShape
     from tslearn.preprocessing import TimeSeriesScalerMeanVariance
 
-    start, seconds = "random", []
+    start, seconds = None, []
     for first in range(0, (windows + 1) * SHAPE.segment, SHAPE.segment):
         began = time.perf_counter()
         rows = TimeSeriesScalerMeanVariance().fit_transform(frame[first : first + SHAPE.horizon].T.to_numpy())
-        model = KShape(SHAPE.k, init=start, random_state=0).fit(rows)
+        start = rows[np.unique(truth.before, return_index=True)[1]] if start is None else start
+        model = KShape(SHAPE.k, init=start, max_iter=2).fit(rows)
         start = model.cluster_centers_
         seconds.append(time.perf_counter() - began)
     return statistics.mean(seconds[1:]), adjusted_rand_score(truth.before, model.labels_)
