@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beam_correl.core import Batch, Options
+from beam_correl.ticks.front import FOR_EVER
 from beam_correl.ticks.history import LONG_AGO, Difference, History, stream_digests
 from beam_correl.ticks.preparer import Preparer
 from beam_correl.ticks.segmenter import Segment, SegmenterState, new_resampler
@@ -18,7 +19,6 @@ from beam_correl.ticks.transforms import LONGEST_HOLD, REACH
 MOST_KEPT_VALUES = 2_000_000  # in a checkpoint, over all groups
 _MOST_HELD_VALUES = 250_000_000  # of a group's input, while it may yet turn out to be revised
 _MOST_REMOVED_TICKS = 10  # more are more likely a file that was left out
-_FOR_EVER = 2**63 - 1
 
 
 class Closing(NamedTuple):
@@ -77,7 +77,7 @@ class Backlog:
     def keep(self, batch: Batch, options: Options, room: int) -> None:
         if self.raw is not None:
             since = self.since(options)
-            self.raw = _between([*self.raw, batch], since, _FOR_EVER)
+            self.raw = _between([*self.raw, batch], since, FOR_EVER)
             if self.size > room:
                 self.raw = None
             elif len(batch) and self.raw and self.raw[-1].times[-1] == batch.times[-1]:
@@ -93,7 +93,7 @@ class Overlap:
     runs_past: bool = False  # the input goes on after the last tick that was known
 
     def add(self, old: Batch, differences: list[Difference], since: int) -> None:
-        self.batches += _between([old], since, _FOR_EVER)
+        self.batches += _between([old], since, FOR_EVER)
         self.differences += differences
         if sum(batch.values.size for batch in self.batches) > _MOST_HELD_VALUES:
             del self.batches[0]
@@ -150,11 +150,11 @@ def replay(
     else:
         plan = _from_closed_segment(first, options, backlog, state)
 
-    given = _between(overlap.batches, plan.start, _FOR_EVER)
+    given = _between(overlap.batches, plan.start, FOR_EVER)
     stored: list[Batch] = list(waiting) if backlog.raw is None else backlog.raw
-    low, high = (int(given[0].times[0]), int(given[-1].times[-1])) if given else (_FOR_EVER, _FOR_EVER - 1)
-    high = _FOR_EVER - 1 if overlap.runs_past else high
-    raw = _between(stored, plan.start, low) + given + _between(stored, high + 1, _FOR_EVER)
+    low, high = (int(given[0].times[0]), int(given[-1].times[-1])) if given else (FOR_EVER, FOR_EVER - 1)
+    high = FOR_EVER - 1 if overlap.runs_past else high
+    raw = _between(stored, plan.start, low) + given + _between(stored, high + 1, FOR_EVER)
 
     known, at = history.times[history.times >= plan.start], state.clock.format if state.clock else str
     needed = backlog.first if plan.start == LONG_AGO and backlog.first is not None else int(known[0])
@@ -168,7 +168,7 @@ def replay(
     if 2 * len(before.keys() - now.keys()) > len(before):
         raise first.refusal("The input lacks most of the streams, so it may not be meant to replace them")
     if stored and backlog.raw is None:
-        now = stream_digests(_between(given, int(stored[0].times[0]), _FOR_EVER))
+        now = stream_digests(_between(given, int(stored[0].times[0]), FOR_EVER))
     streams = {name for name, _ in before.items() ^ now.items()} if stored else set()
     return replace(plan, raw=raw, streams=streams)
 

@@ -46,13 +46,8 @@ def eventually(condition, seconds=90):
         time.sleep(0.1)
 
 
-class Process:
-    """A server that runs for the length of a `with` block."""
-
-    def __init__(self, folder):
-        self.folder, self.port, self.settings, self._process = Path(folder), free_port(), {}, None
-        self.address = f"{LOOPBACK}:{self.port}"
-        self.folder.mkdir(parents=True, exist_ok=True)
+class Running:
+    """What has `start` and `kill` runs for the length of a `with` block."""
 
     def __enter__(self):
         self.start()
@@ -60,6 +55,15 @@ class Process:
 
     def __exit__(self, *_):
         self.kill()
+
+
+class Process(Running):
+    """A server that is a program of its own."""
+
+    def __init__(self, folder):
+        self.folder, self.port, self.settings, self._process = Path(folder), free_port(), {}, None
+        self.address = f"{LOOPBACK}:{self.port}"
+        self.folder.mkdir(parents=True, exist_ok=True)
 
     def start(self):
         with open(self.folder / "log", "ab") as log:
@@ -226,20 +230,13 @@ class PostgreSql(Process):
             cursor.adbc_ingest(name, table, "create_append")
 
 
-class Listener:
+class Listener(Running):
     """A small web server in this process. `answer` is given each request, and gives its status and its body."""
 
     def __init__(self, answer=None):
         self.port, self.posts, self._answer, self._server = free_port(), [], answer or self._keep, None
         self.address = f"{LOOPBACK}:{self.port}"
         self.url = f"http://{self.address}"
-
-    def __enter__(self):
-        self.start()
-        return self
-
-    def __exit__(self, *_):
-        self.kill()
 
     def start(self):
         answer = self._answer

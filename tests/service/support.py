@@ -10,23 +10,16 @@ import requests
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.live.support import rows_in
-from tests.service.servers import LOOPBACK, eventually, free_port
+from tests.service.servers import LOOPBACK, Running, eventually, free_port
 
 HOSTILE = ['a"b\\c', "new\nline", "</script><b>", "{{ .x }}", "é😀'; DROP TABLE metrics; --", '"} 1\nup{a="']
 
 
-class Follower:
+class Follower(Running):
     def __init__(self, folder, *words):
         self.output, self._log, self.port = folder / "out", folder / "follower.log", free_port()
         words = "cluster", *words, "--follow", "--resume", "--output", self.output, "--serve", self.port
         self._command = [sys.executable, "-m", "beam_correl", *map(str, words)]
-
-    def __enter__(self):
-        self.start()
-        return self
-
-    def __exit__(self, *_):
-        self.kill()
 
     def start(self):
         with open(self._log, "ab") as log:
